@@ -1,0 +1,6 @@
+"""Published datasets and users' files, read into a few plain records."""
+
+from icl_utils.data.load import load_dataset
+from icl_utils.data.records import Dataset, Example, Passage
+
+__all__ = ["Dataset", "Example", "Passage", "load_dataset"]

@@ -1,0 +1,243 @@
+"""From a user's table to a dataset: find the columns, tidy the labels, split the rows."""
+
+import hashlib
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from icl_utils.data.records import Dataset, Example
+from icl_utils.data.tables import Table
+from icl_utils.errors import UserError
+
+TEST_SHARE = 0.25
+MAX_LABELS = 5_000
+
+# Headings that make a column obvious. Each group is tried before the next.
+_TEXT = (
+    ("text",),
+    ("sentence", "content", "body", "message", "review", "comment", "utterance", "query",
+     "question", "description", "document", "tweet", "input", "texts"),
+)  # fmt: skip
+_LABEL = (
+    ("label_text", "label_name"),
+    ("label",),
+    ("labels", "class", "category", "intent", "sentiment", "topic", "target", "emotion", "tag",
+     "output"),
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The text and label columns, where the user has named them."""
+
+    text: str | None = None
+    label: str | None = None
+
+    @property
+    def headings(self) -> list[str]:
+        named = [str(name) for name in (self.text, self.label) if name is not None]
+        return [*named, *(heading for group in _TEXT + _LABEL for heading in group)]
+
+    def find(self, table: Table) -> tuple[str, str]:
+        label = None if self.label is None else _named(table, str(self.label), "label")
+        text = None if self.text is None else _named(table, str(self.text), "text")
+        label = label or _by_heading(table, _LABEL, "label", taken=text)
+        text = text or _by_heading(table, _TEXT, "text", taken=label)
+        text = text or _by_content(table, "text", taken=label)
+        label = label or _by_content(table, "label", taken=text)
+        if text == label:
+            raise UserError(f"{table.name}: text_column and label_column are the same column.")
+        return text, label
+
+
+def _named(table: Table, heading: str, role: str) -> str:
+    found = table.named(heading)
+    exact = [column for column in found if column.strip() == heading]
+    if not found:
+        raise UserError(
+            f"{table.name} has no column {heading!r}. Set {role}_column to one of "
+            f"{some(table.rows)}."
+        )
+    return _only(table, exact or found, role)
+
+
+def _by_heading(
+    table: Table, groups: tuple[tuple[str, ...], ...], role: str, taken: str | None
+) -> str | None:
+    for group in groups:
+        if found := [column for column in table.named(*group) if column != taken]:
+            return _only(table, found, role)
+    return None
+
+
+def _by_content(table: Table, role: str, taken: str | None) -> str:
+    """Labels repeat; texts hardly do, and are longer than an id."""
+    others = [column for column in table.rows if column != taken]
+    if len(table.rows.columns) == 2 and len(others) == 1:
+        return others[0]
+    found = []
+    for column in others:
+        cells = table.rows[column][table.rows[column] != ""]
+        distinct = cells.nunique()
+        if role == "label":
+            fits = 2 <= distinct <= len(cells) / 2 and column not in table.named("split")
+        else:
+            prose = cells.head(200).str.contains(r"[^\W\d]\W? +\w|[^\0-\u0dff]{2}").mean() > 0.5
+            fits = distinct > len(table.rows) / 2 and prose
+        if fits:
+            found.append(column)
+    if not found:
+        raise UserError(
+            f"{table.name} has no obvious {role} column among {some(table.rows)}. "
+            f"Add one headed '{role}', or name it with {role}_column."
+        )
+    return _only(table, found, role)
+
+
+def _only(table: Table, found: list[str], role: str) -> str:
+    if len(found) == 1:
+        return found[0]
+    headings = [column.strip() for column in found]
+    if len(set(headings)) == 1:
+        raise UserError(f"{table.name} has two columns headed {headings[0]!r}. Rename one.")
+    raise UserError(
+        f"{table.name}: the {role} could be in any of the columns {some(headings)}. Name one, "
+        f"as in {{path: {table.name}, {role}_column: {headings[0]}}}."
+    )
+
+
+def dataset(tables: list[Table], columns: Columns, seed: int) -> Dataset:
+    """A dataset from one table, which is split, or from a training table and a test table."""
+    name = " + ".join(dict.fromkeys(table.name for table in tables))
+    notices = [notice for table in tables for notice in table.notices]
+    parts = [_usable(table, columns, notices) for table in tables]
+    if len(parts) == 2:
+        parts = [parts[0].assign(test=False), parts[1].assign(test=True)]
+    rows = pd.concat(parts, ignore_index=True)
+    rows["label"] = _one_spelling(rows["label"], notices)
+    labels = _checked_labels(rows, name)
+    rows["key"] = _text_keys(rows["text"], seed)
+    rows = _without_overlap(rows, notices) if "test" in rows else _split(rows, seed, notices)
+    train, test = rows[~rows["test"]], rows[rows["test"]]
+    if len(unseen := test[~test["label"].isin(train["label"].unique())]):
+        raise UserError(
+            f"{_place(unseen)}: the label {unseen['label'].iloc[0]!r} has no training row of its "
+            "own. Add one, or remove the label from the test rows."
+        )
+    notices = list(dict.fromkeys(notices))
+    return Dataset(name, _examples(train), _examples(test), labels, notices=notices)
+
+
+def _usable(table: Table, columns: Columns, notices: list[str]) -> pd.DataFrame:
+    """The rows that have a text and a label: `text`, `label`, `file`, `row` and perhaps `test`."""
+    text, label = columns.find(table)
+    notices.append(f"Texts are from the column {text!r}, and labels from {label!r}.")
+    rows = table.rows[[text, label]].set_axis(["text", "label"], axis=1)
+    rows = rows.assign(file=table.name, row=rows.index)
+    for column in table.named("split"):
+        side = table.rows[column].str.lower()
+        if set(side.unique()) == {"train", "test"}:
+            rows["test"] = (side == "test").to_numpy()
+            notices.append(f"The column {column!r} says which rows are for testing.")
+    for column in ("text", "label"):
+        blank = rows[column] == ""
+        if blank.all():
+            raise UserError(f"{table.name} has no row with both a text and a label.")
+        if blank.any():
+            numbers = some(rows["row"][blank].tolist())
+            notices.append(
+                f"{table.name}: skipped {blank.sum():,} row(s) with no {column}: {numbers}."
+            )
+        rows = rows[~blank]
+    texts = [unicodedata.normalize("NFC", text) for text in rows["text"].tolist()]
+    return rows.assign(text=np.array(texts, dtype=object))
+
+
+def _one_spelling(labels: pd.Series, notices: list[str]) -> pd.Series:
+    """Labels that differ only in case or spacing take their most frequent spelling."""
+    spellings: dict[str, list[str]] = {}
+    for typed, _ in sorted(labels.value_counts().items(), key=lambda pair: (-pair[1], pair[0])):
+        spellings.setdefault(_tidy(typed).casefold(), []).append(typed)
+    merged = [group for group in spellings.values() if len(group) > 1]
+    notices += [f"{some(group)} were read as one label, {_tidy(group[0])!r}." for group in merged]
+    return labels.map({typed: _tidy(group[0]) for group in spellings.values() for typed in group})
+
+
+def _tidy(label: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", label).replace("\u200b", "").split()) or label
+
+
+def _checked_labels(rows: pd.DataFrame, name: str) -> list[str]:
+    """The labels in natural order, so that 2 comes before 10."""
+    labels = rows["label"].unique().tolist()
+    if len(labels) == 1:
+        raise UserError(f"{name} has only one label, {labels[0]!r}. It needs two or more.")
+    if len(labels) > MAX_LABELS:
+        raise UserError(
+            f"{name} has {len(labels):,} different labels; the limit is {MAX_LABELS:,}. "
+            "Check label_column."
+        )
+    if several := [label for label in labels if re.fullmatch(r'\[".*", ".*"\]', label)]:
+        place = _place(rows[rows["label"] == several[0]])
+        raise UserError(f"{place}: there are several labels, {several[0][:60]}. Keep one a row.")
+    return sorted(labels, key=lambda x: re.sub(r"\d+", lambda n: n[0].zfill(20), x.casefold()))
+
+
+def _text_keys(texts: pd.Series, seed: int) -> np.ndarray:
+    """A seeded random number for each text, the same where only case and spacing differ."""
+    plain = np.array([" ".join(text.casefold().split()) for text in texts.tolist()], dtype=object)
+    salt = hashlib.sha256(str(seed).encode()).hexdigest()[:16]
+    return pd.util.hash_array(plain, hash_key=salt, categorize=False)
+
+
+def _split(rows: pd.DataFrame, seed: int, notices: list[str]) -> pd.DataFrame:
+    """Hold out a share of each label's texts. The order of the file does not decide which."""
+    texts = rows.drop_duplicates(["key", "label"])
+    if len(lone := texts[~texts["label"].duplicated(keep=False)]):
+        more = f" The same goes for {some(lone['label'][1:])}." if len(lone) > 1 else ""
+        raise UserError(
+            f"{_place(lone)}: the label {lone['label'].iloc[0][:60]!r} has only one text, and "
+            f"needs one to show and one to test. Add another, or correct or remove the row.{more}"
+        )
+    disputed = texts["key"].duplicated(keep=False)
+    if disputed.any():
+        numbers = some(texts["row"][disputed].tolist())
+        notices.append(f"Texts with conflicting labels are kept out of the test: rows {numbers}.")
+    keys = texts[~disputed].groupby("label")["key"]
+    quota = (keys.transform("size") * TEST_SHARE).round().clip(lower=1)
+    held_out = texts["key"][~disputed][keys.rank() <= quota]
+    if held_out.empty:
+        raise UserError(f"{_place(texts)}: every text has conflicting labels. Check text_column.")
+    notices.append(f"{TEST_SHARE:.0%} of each label's texts are held out to test (seed {seed}).")
+    if repeated := len(rows) - len(texts):
+        notices.append(f"{repeated:,} row(s) repeat a text, and stay on its side of the split.")
+    return rows.assign(test=rows["key"].isin(held_out))
+
+
+def _without_overlap(rows: pd.DataFrame, notices: list[str]) -> pd.DataFrame:
+    leaked = ~rows["test"] & rows["key"].isin(rows["key"][rows["test"]])
+    if leaked.any():
+        notices.append(
+            f"Skipped {leaked.sum():,} training row(s) whose text is also tested: "
+            f"{some(rows['row'][leaked].tolist())}."
+        )
+    return rows[~leaked]
+
+
+def _examples(rows: pd.DataFrame) -> list[Example]:
+    return list(map(Example, rows["text"].tolist(), rows["label"].tolist()))
+
+
+def _place(rows: pd.DataFrame) -> str:
+    return f"{rows['file'].iloc[0]}, row {rows['row'].iloc[0]}"
+
+
+def some(values: Iterable[object], limit: int = 8) -> str:
+    """The first few values, for a message."""
+    values = list(values)
+    shown = ", ".join(repr(v[:60] if isinstance(v, str) else v) for v in values[:limit])
+    return shown + (f" and {len(values) - limit:,} more" if len(values) > limit else "")

@@ -1,0 +1,191 @@
+"""`load_dataset`: work out what kind of source was named, and read it."""
+
+import difflib
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from string import Formatter
+from typing import Any
+
+import pandas as pd
+
+from icl_utils.data import hub, labelled, published
+from icl_utils.data.records import Dataset, Example, Passage
+from icl_utils.data.tables import SUFFIXES, Table, frame_table, read_table
+from icl_utils.errors import UserError
+
+SAMPLES = {
+    "sample-reviews": published.KNOWN["sst2"],
+    "sample-news": published.KNOWN["ag_news"],
+    "sample-intents": published.KNOWN["banking77"],
+}
+_OPTIONS = ("text_column", "label_column", "template", "label_words", "seed")
+
+
+def load_dataset(
+    source: Any,
+    data_dir: str | Path | None = None,
+    *,
+    samples: bool = False,
+    seed: int = 0,
+    text_column: str | None = None,
+    label_column: str | None = None,
+    template: str | None = None,
+    label_words: Mapping[Any, Any] | Sequence[Any] | None = None,
+) -> Dataset:
+    """Read labelled texts.
+
+    `source` is a known name, a hub id, a file, a DataFrame, a (train, test) pair of files or
+    frames, or a mapping of `path` (or `train` and `test`), `name` and this function's options.
+    Known names are looked for in `data_dir` (default: $ICL_BOOK_DATA) and then on the hub; with
+    `samples`, a built-in sample takes the place of one that cannot be had. `seed` fixes the
+    split of a single table. `label_words` renames the labels: old to new, or a list in order.
+    """
+    if isinstance(source, Mapping):
+        given = (text_column, label_column, template, label_words, seed)
+        return _from_mapping(source, data_dir, samples, dict(zip(_OPTIONS, given, strict=True)))
+    if template is not None:
+        template = _checked_template(template)
+    folder = _data_folder(data_dir)
+    if isinstance(source, str) and source.lower() in SAMPLES:
+        data = _sample(source.lower())
+    elif isinstance(source, str) and (entry := published.find(source)):
+        data = _known(entry, folder, samples)
+    else:
+        columns = labelled.Columns(text_column, label_column)
+        data = labelled.dataset(_tables(source, folder, columns), columns, seed)
+    if label_words is not None:
+        data = _relabelled(data, label_words)
+    return replace(data, template=template or data.template)
+
+
+def _from_mapping(
+    source: Mapping, data_dir: str | Path | None, samples: bool, options: dict[str, Any]
+) -> Dataset:
+    keys = ("path", "train", "test", "name", *_OPTIONS)
+    if unknown := [key for key in source if key not in keys]:
+        raise UserError(f"A dataset has no option {unknown[0]!r}. Choose from: {', '.join(keys)}.")
+    places = [source[key] for key in ("path", "train", "test") if key in source]
+    if len(places) != (1 if "path" in source else 2) or isinstance(places[0], Mapping):
+        raise UserError("A dataset needs either `path`, or both `train` and `test`.")
+    options |= {key: source[key] for key in _OPTIONS if key in source}
+    place = places[0] if "path" in source else places
+    data = load_dataset(place, data_dir, samples=samples, **options)
+    # A sample keeps its own name, so that it never passes for the real thing.
+    renamed = "name" in source and data.origin != "sample"
+    return replace(data, name=str(source["name"])) if renamed else data
+
+
+def _data_folder(data_dir: str | Path | None) -> Path | None:
+    if not (named := data_dir or os.environ.get("ICL_BOOK_DATA")):
+        return None
+    if not (folder := Path(named).expanduser()).is_dir():
+        raise UserError(f"The data folder {folder} does not exist. Check --data or ICL_BOOK_DATA.")
+    return folder
+
+
+def _known(entry: published.Published, folder: Path | None, samples: bool) -> Dataset:
+    try:
+        return published.load(entry, folder)
+    except hub.Unavailable:
+        if not samples:
+            raise
+    data = _sample(entry.sample)
+    notice = f"{entry.name} was not found, so this sample takes its place."
+    return replace(data, notices=[notice, *data.notices])
+
+
+def _sample(name: str) -> Dataset:
+    table = read_table(Path(__file__).with_name("samples") / f"{name}.tsv")
+    data, model = labelled.dataset([table], labelled.Columns(), seed=0), SAMPLES[name]
+    notice = "A small built-in sample of model-written texts: it decides no published claim."
+    labels = list(model.labels) or data.labels
+    return Dataset(name, data.train, data.test, labels, model.template, "sample", [notice])
+
+
+def _tables(source: Any, folder: Path | None, columns: labelled.Columns) -> list[Table]:
+    """One table to split, or a training table and a test table."""
+    if isinstance(source, pd.DataFrame):
+        return [frame_table(source, "DataFrame")]
+    if isinstance(source, list | tuple) and len(source) == 2:
+        pair = [table for part in source for table in _tables(part, folder, columns)]
+        if len(pair) == 2:
+            return pair
+    if not isinstance(source, str | os.PathLike) or source == "":
+        raise UserError(
+            "A dataset is a known name, a hub id, a file, a DataFrame or a (train, test) pair, "
+            f"not {repr(source)[:60]}."
+        )
+    path = Path(source).expanduser()
+    for place in [path, *([folder / path] if folder else [])]:
+        if os.path.isfile(place):
+            return [read_table(place, columns.headings)]
+    if path.suffix.lower() in SUFFIXES or (path.is_absolute() and not os.path.isdir(path)):
+        raise UserError(f"There is no file {path}. Check its name and folder.")
+    if os.path.isdir(path):
+        return _hub_tables(str(path), path.resolve().name, None, columns)
+    if match := re.fullmatch(r"([\w.-]+/[\w.-]+)(?::([\w.-]+))?", str(source)):
+        return _hub_tables(match[1], match[0], folder, columns, config=match[2])
+    names = [*published.KNOWN, *SAMPLES]
+    close = difflib.get_close_matches(str(source).lower(), names, n=1)
+    hint = f"Did you mean {close[0]}?" if close else f"Known names: {', '.join(names)}."
+    raise UserError(f"{source} is not a file, a hub id (owner/name) or a known dataset. {hint}")
+
+
+def _hub_tables(
+    hub_id: str,
+    name: str,
+    folder: Path | None,
+    columns: labelled.Columns,
+    config: str | None = None,
+) -> list[Table]:
+    """The training split, and the first other split whose labels are not hidden."""
+    tables = []
+    for split, frame in hub.read_splits(hub_id, (config,), folder).items():
+        table = frame_table(frame, name)
+        if tables and table.rows[columns.find(tables[0])[1]].isin(["", "-1"]).all():
+            continue
+        tables.append(replace(table, notices=[f"The split '{split}' was read."]))
+    if not tables:
+        raise UserError(f"{name} has no split called train, test, validation or dev.")
+    return tables[:2]
+
+
+def _checked_template(template: Any) -> str:
+    template = str(template).replace("\\n", "\n").rstrip()  # a shell leaves \n as it is typed
+    try:
+        fields = [part[1:] for part in Formatter().parse(template) if part[1] is not None]
+    except ValueError:
+        fields = []
+    if fields != [("text", "", None), ("label", "", None)] or not template.endswith("{label}"):
+        raise UserError(
+            f"The template {template!r} must hold {{text}} once and end with {{label}}, as in "
+            "'Ticket: {text}\\nTeam: {label}'. Double any other brace."
+        )
+    return template
+
+
+def _relabelled(data: Dataset, words: Mapping[Any, Any] | Sequence[Any]) -> Dataset:
+    listed = labelled.some(data.labels)
+    if not isinstance(words, Mapping):
+        if not isinstance(words, list | tuple) or len(words) != len(data.labels):
+            raise UserError(f"label_words needs one word for each label of {data.name}: {listed}.")
+        words = dict(zip(data.labels, words, strict=True))
+    word = {label: label for label in data.labels}
+    spelling = {label.casefold(): label for label in data.labels}
+    for old, new in words.items():
+        if (label := spelling.get(str(old).strip().casefold())) is None:
+            raise UserError(f"label_words names {old!r}, but {data.name} has the labels {listed}.")
+        word[label] = " ".join(str(new).split())
+    if len({new.casefold() for new in word.values() if new}) < len(word):
+        raise UserError("label_words must give each label a word of its own.")
+
+    def rename(record: Any) -> Any:
+        if isinstance(record, Passage):
+            return Passage(record.text, tuple(map(rename, record.parts)))
+        return Example(record.text, word[record.label])
+
+    train, test = list(map(rename, data.train)), list(map(rename, data.test))
+    return replace(data, train=train, test=test, labels=list(word.values()))
