@@ -65,11 +65,11 @@ def decode(content: bytes, name: str) -> tuple[str, str]:
                 "Save the file as UTF-8."
             ) from None
         text, encoding = content.decode("windows-1252"), "windows-1252"
-    if "\0" in text:
+    if text.count("\0") > len(text) / 20:
         raise UserError(f"{name} is not a text file. Save it as UTF-8 text.")
-    # A mark in mid-file is left by joining files, and Ctrl-Z at the end by DOS tools.
-    text = text.replace("\ufeff", "").rstrip("\x1a")
-    return re.sub(r"\r+\n?", "\n", text) if "\r" in text else text, encoding
+    # Joined files leave marks in mid-file, fixed-width exports NULs, and DOS tools a last Ctrl-Z.
+    text = text.replace("\ufeff", "").replace("\0", "").rstrip("\x1a")
+    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n"), encoding
 
 
 def _unicode_encoding(content: bytes) -> str:

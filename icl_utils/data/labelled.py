@@ -153,15 +153,16 @@ def _usable(table: Table, columns: Columns, notices: list[str]) -> pd.DataFrame:
                 f"{table.name}: skipped {blank.sum():,} row(s) with no {column}: {numbers}."
             )
         rows = rows[~blank]
-    texts = [unicodedata.normalize("NFC", text) for text in rows["text"].tolist()]
+    texts = [unicodedata.normalize("NFC", t).replace("\xa0", " ") for t in rows["text"].tolist()]
     return rows.assign(text=np.array(texts, dtype=object))
 
 
 def _one_spelling(labels: pd.Series, notices: list[str]) -> pd.Series:
-    """Labels that differ only in case or spacing take their most frequent spelling."""
+    """Labels that differ only in case, width or spacing take their most frequent spelling."""
     spellings: dict[str, list[str]] = {}
     for typed, _ in sorted(labels.value_counts().items(), key=lambda pair: (-pair[1], pair[0])):
-        spellings.setdefault(_tidy(typed).casefold(), []).append(typed)
+        key = unicodedata.normalize("NFKC", _tidy(typed)).casefold()
+        spellings.setdefault(key, []).append(typed)
     merged = [group for group in spellings.values() if len(group) > 1]
     notices += [f"{some(group)} were read as one label, {_tidy(group[0])!r}." for group in merged]
     return labels.map({typed: _tidy(group[0]) for group in spellings.values() for typed in group})

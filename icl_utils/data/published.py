@@ -147,7 +147,8 @@ def load(entry: Published, data_dir: Path | None) -> Dataset:
             f"This copy has {len(train):,} training rows; "
             f"the official split has {entry.official_rows:,}."
         )
-    return Dataset(entry.name, train, test, labels, entry.template, entry.origin, notices)
+    name = entry.name
+    return Dataset(name, train, test, labels, entry.template, entry.origin, notices, known_as=name)
 
 
 def _from_folder(entry: Published, data_dir: Path | None) -> list[list[Any]] | None:

@@ -45,6 +45,7 @@ class Dataset(Generic[Record]):
     template: str = "Text: {text}\nLabel: {label}"
     origin: Origin = "user"
     notices: list[str] = field(default_factory=list)
+    known_as: str | None = None  # a published dataset's name, however the user has renamed it
 
     def __repr__(self) -> str:
         sizes = f"{len(self.train):,} train, {len(self.test):,} test, {len(self.labels):,} labels"

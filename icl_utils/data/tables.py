@@ -102,17 +102,19 @@ def _delimited(text: str, name: str, expected: set[str], tabs: bool) -> list[Row
         delimiters = "\t,;|" if tabs else ",;\t|"
     delimiter = max(delimiters, key=lambda d: _regularity(text[:1_000_000], d, expected))
     try:
-        return _parse(text, name, delimiter)
+        rows = _parse(text, name, delimiter)
     except UserError:
-        if delimiter != "\t":
-            raise
-        # Many tab-separated files are written with no quoting, so a quote is just a character.
-        return _parse(text, name, delimiter, quoting=csv.QUOTE_NONE)
+        if delimiter != "\t":  # perhaps only spaces typed after closing quotes
+            text = re.sub(rf'" +(?={re.escape(delimiter)}|$)', '"', text, flags=re.MULTILINE)
+            return _parse(text, name, delimiter)
+    else:
+        if delimiter != "\t" or not any("\t" in c and "\n" in c for _, row in rows for c in row):
+            return rows
+    # Many tab-separated files have no quoting: there, a quote is just a character.
+    return _parse(text, name, delimiter, quoting=csv.QUOTE_NONE)
 
 
 def _parse(text: str, name: str, delimiter: str, **dialect: Any) -> list[Row]:
-    if delimiter != "\t":  # a space typed after a closing quote is no fault
-        text = re.sub(rf'" +(?=\n|\Z)|(?<=[^"]") +(?={re.escape(delimiter)} *")', _quote, text)
     reader = csv.reader(
         io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True, **dialect
     )
@@ -125,10 +127,6 @@ def _parse(text: str, name: str, delimiter: str, **dialect: Any) -> list[Row]:
             'Put the whole cell in quotation marks and double those inside it ("").'
         ) from None
     return rows
-
-
-def _quote(match: re.Match[str]) -> str:
-    return match[0].rstrip()
 
 
 def _regularity(text: str, delimiter: str, expected: set[str]) -> tuple[int, float]:
@@ -190,23 +188,23 @@ def _grid_table(rows: list[Row], name: str, expected: set[str]) -> Table:
 def _find_header(head: list[list[str]], expected: set[str]) -> tuple[int, bool]:
     """The position of the table's first row, and whether that row is a header."""
 
-    def is_data(row: list[str]) -> bool:
+    def recurring(row: list[str]) -> list[str]:
         # A heading does not come up again in its own column, as a label does.
-        others = (other for other in head if other != row)
-        return any(a and a == b for other in others for a, b in zip(row, other, strict=False))
+        pairs = (pair for other in head if other != row for pair in zip(row, other, strict=False))
+        return [cell for cell, below in pairs if cell and cell == below]
 
     for position, row in enumerate(head):
-        if _found(row, expected) > 1 and not is_data(row):
+        if (found := _found(row, expected)) > 1 and found > _found(recurring(row), expected):
             return position, True
     usual = Counter(map(_filled, head)).most_common(1)[0][0]
     # An index column has no heading, so a header may be one cell short.
     full = [i for i, row in enumerate(head) if _filled(row) + (not row[0]) >= max(usual, 2)] or [0]
     for position in full[:5]:
-        if is_data(head[position]):
+        if recurring(head[position]):
             break
         if _found(head[position], expected):
             return position, True
-    return full[0], not is_data(head[full[0]])
+    return full[0], not recurring(head[full[0]])
 
 
 def _check_width(width: int, name: str) -> None:
