@@ -1,0 +1,117 @@
+"""Which examples a repeat shows and which it asks about.
+
+A draw depends on the seed, the dataset and the repeat, and on nothing else. So every setting and
+every chapter meets the same demonstrations and queries, and a short demonstration is the start of
+a longer one.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from icl_utils.data import Example
+from icl_utils.hypotheses.tasks import Task
+from icl_utils.seeds import rng
+
+
+@dataclass(frozen=True)
+class Episode:
+    """One demonstration and the queries that share it."""
+
+    name: str
+    pairs: list[Example]
+    queries: dict[str, Example]  # by item id
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The episodes of one repeat, each to be cut to every one of `lengths`."""
+
+    repeat: int
+    lengths: list[int]
+    episodes: list[Episode]
+
+    def __iter__(self) -> Iterator[Episode]:
+        for episode in self.episodes:
+            for length in self.lengths:
+                yield replace(episode, pairs=episode.pairs[:length])
+
+    def at(self, length: int) -> Sample:
+        """The same episodes at one length, or at the longest drawn if that is shorter."""
+        return replace(self, lengths=[min(length, max(self.lengths))])
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """How a repeat is drawn. The paper's is `Protocol(256, 1)`: a demonstration for each query."""
+
+    test_size: int = 16
+    queries_per_demonstration: int = 16
+    seed: int = 0
+
+    def draw(self, task: Task, lengths: Sequence[int], repeat: int = 0) -> Sample:
+        """Test items, dealt out to independent demonstrations. L stops at the training size."""
+        lengths = sorted({min(length, len(task.train)) for length in lengths})
+        items = _distinct(self._rng("queries", task, repeat), len(task.test), self.test_size)
+        episodes = []
+        for number, start in enumerate(range(0, len(items), self.queries_per_demonstration)):
+            name = f"{repeat}.{number}"
+            shown = _distinct(self._rng("demonstration", task, name), len(task.train), lengths[-1])
+            asked = items[start : start + self.queries_per_demonstration]
+            queries = {str(i): task.test[i] for i in asked}
+            episodes.append(Episode(name, [task.train[i] for i in shown], queries))
+        return Sample(repeat, lengths, episodes)
+
+    def draw_pairs(self, task: Task, length: int, demonstrations: int, repeat: int = 0) -> Sample:
+        """A repeat of τ_g. The labels take turns as queries, and a query's pair is always shown."""
+        pairs = task.train
+        asked = min(self.queries_per_demonstration, len(pairs), length)
+        turns = self._rng("queries", task, repeat).permutation(len(pairs))
+        episodes = []
+        for number in range(demonstrations):
+            name = f"{repeat}.{number}"
+            queries = [int(turns[(number * asked + k) % len(pairs)]) for k in range(asked)]
+            shown = _including(queries, len(pairs), length, self._rng("demonstration", task, name))
+            by_id = {f"{name}.{i}": pairs[i] for i in queries}
+            episodes.append(Episode(name, [pairs[i] for i in shown], by_id))
+        return Sample(repeat, [length], episodes)
+
+    def with_random_labels(self, task: Task, sample: Sample) -> Sample:
+        """The same texts, with the labels in the demonstrations drawn uniformly."""
+        episodes = []
+        for episode in sample.episodes:
+            uniforms = self._rng("random labels", task, episode.name).random(len(episode.pairs))
+            labels = [task.labels[int(u * len(task.labels))] for u in uniforms]
+            pairs = [Example(p.text, label) for p, label in zip(episode.pairs, labels, strict=True)]
+            episodes.append(replace(episode, pairs=pairs))
+        return replace(sample, episodes=episodes)
+
+    def _rng(self, purpose: str, task: Task, which: int | str) -> np.random.Generator:
+        return rng(self.seed, purpose, task.name, which)
+
+
+def _distinct(generator: np.random.Generator, population: int, size: int) -> list[int]:
+    """The start of a random permutation: a Fisher-Yates shuffle that stores only its swaps."""
+    moved: dict[int, int] = {}
+    chosen = []
+    for i, uniform in enumerate(generator.random(min(size, population))):
+        j = i + int(uniform * (population - i))
+        chosen.append(moved.get(j, j))
+        moved[j] = moved.get(i, i)
+    return chosen
+
+
+def _including(
+    needed: list[int], classes: int, length: int, generator: np.random.Generator
+) -> list[int]:
+    """Uniform draws, in which each missing class replaces one that can be spared."""
+    shown = [int(i) for i in generator.integers(classes, size=length)]
+    for missing in [i for i in needed if i not in shown]:
+        counts = Counter(shown)
+        spare = [at for at, i in enumerate(shown) if counts[i] > 1 or i not in needed]
+        shown[generator.choice(spare)] = missing
+    return shown

@@ -1,0 +1,117 @@
+"""Tasks, response maps g, prompt maps h, and their composition with `@`.
+
+g @ task        response-altered (RA): the same texts, every response through g
+task @ h        prompt-altered (PA): every prompt through h, the same responses
+g2 @ g1         one response map after another; likewise h2 @ h1
+tau(g)          the task whose prompts are the labels and whose responses are g(label)
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, overload
+
+import numpy as np
+
+from icl_utils.data import Example
+from icl_utils.errors import UserError
+
+if TYPE_CHECKING:
+    from icl_utils.data import Dataset
+
+SEPARATOR = "\n"
+BARE_PAIRS = "{text}: {label}"
+
+
+@dataclass(frozen=True, eq=False)
+class PromptMap:
+    """A map h on token ids: id i becomes `table[i]`."""
+
+    table: np.ndarray
+
+    def __call__(self, ids: Sequence[int] | np.ndarray) -> np.ndarray:
+        return self.table[np.asarray(ids, dtype=int)]
+
+    def __matmul__(self, first: PromptMap) -> PromptMap:
+        return PromptMap(self(first.table))
+
+
+@dataclass(frozen=True)
+class Task:
+    """Examples to draw from, and how a prompt shows them. Gold labels are never altered."""
+
+    name: str
+    train: Sequence[Example] = field(repr=False)
+    test: Sequence[Example] = field(repr=False)
+    responses: Mapping[str, str]  # label -> the word that the prompt shows for it
+    template: str  # holds {text} and ends with {label}
+    edits: tuple[Callable[[str], str], ...] = ()  # maps on the text, in the order applied
+    h: PromptMap | None = None
+
+    @classmethod
+    def of(cls, data: Dataset) -> Task:
+        """The ordinary task of a dataset: each label is its own response."""
+        if not isinstance(data.train[0], Example):
+            raise UserError(f"{data.name} has several labels a text. Use it with longiclbench.")
+        responses = {label: label for label in data.labels}
+        return cls(data.name, data.train, data.test, responses, data.template)
+
+    @property
+    def labels(self) -> list[str]:
+        return list(self.responses)
+
+    def __matmul__(self, h: PromptMap | Callable[[str], str]) -> Task:
+        """As with functions, the map on the right acts first."""
+        if isinstance(h, PromptMap):
+            return replace(self, h=h if self.h is None else self.h @ h)
+        return replace(self, edits=(h, *self.edits))
+
+    def edited(self, text: str) -> str:
+        for edit in self.edits:
+            text = edit(text)
+        return text
+
+    def query(self, text: str) -> str:
+        """The template up to the response. A space before the response belongs to the response."""
+        return SEPARATOR + self.template.format(text=self.edited(text), label="").rstrip(" ")
+
+    def response(self, label: str) -> str:
+        return (" " if self.template.endswith(" {label}") else "") + self.responses[label]
+
+    def demonstration(self, pairs: Sequence[Example]) -> str:
+        return "".join(self.query(pair.text) + self.response(pair.label) for pair in pairs)
+
+
+@dataclass(frozen=True)
+class ResponseMap:
+    """A one-to-one map g on responses, such as `{"negative": "Ne", "positive": "por"}`."""
+
+    words: Mapping[str, str]
+
+    def __post_init__(self) -> None:
+        if len(set(self.words.values())) < len(self.words):
+            raise UserError(f"The map {self} gives two labels one word. Give each its own.")
+
+    def __call__(self, response: str) -> str:
+        if response not in self.words:
+            raise UserError(f"The map {self} has no word for {response!r}. Add one.")
+        return self.words[response]
+
+    def __str__(self) -> str:
+        return ", ".join(f"{label} → {word}" for label, word in self.words.items())
+
+    @overload
+    def __matmul__(self, first: Task) -> Task: ...
+    @overload
+    def __matmul__(self, first: ResponseMap) -> ResponseMap: ...
+    def __matmul__(self, first: Task | ResponseMap) -> Task | ResponseMap:
+        if isinstance(first, Task):
+            return replace(first, responses=(self @ ResponseMap(first.responses)).words)
+        return ResponseMap({label: self(word) for label, word in first.words.items()})
+
+
+def tau(g: ResponseMap, template: str = BARE_PAIRS) -> Task:
+    """τ_g. Its name holds only the labels, so datasets with the same labels share its prompts."""
+    pairs = [Example(label, label) for label in g.words]
+    return Task(f"τ_g of {list(g.words)}", pairs, pairs, g.words, template)
