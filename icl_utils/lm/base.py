@@ -1,0 +1,165 @@
+"""What every model offers: `score`, `choose` and `generate`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from icl_utils.errors import UserError
+
+Text = str | Sequence[int] | np.ndarray
+Candidates = Sequence[Text] | Sequence[Sequence[Text]]
+
+
+@dataclass
+class Usage:
+    computed_tokens: int = 0  # token positions sent through the network
+
+
+@dataclass(frozen=True)
+class Job:
+    """What is asked of every prompt in a call."""
+
+    kind: str  # "score", "choose", "generate", or "constrain" for decoding held to choices
+    max_new_tokens: int = 0
+    stop: tuple[str, ...] = ()
+    temperature: float = 0.0
+    seed: int = 0
+
+
+class DoesNotFit(UserError):
+    """Some prompts are longer than the model's context; `indices` says which."""
+
+    def __init__(self, message: str, indices: Sequence[int] = ()) -> None:
+        super().__init__(message)
+        self.indices = list(indices)
+
+
+class LanguageModel(ABC):
+    """Prompts and candidates are strings or sequences of token ids."""
+
+    name: str
+    usage: Usage
+    abilities: frozenset[str]  # of "generate", "score", "choices", "tokens", "embeddings"
+    context_length: int | None = None
+    tokenizer: Any = None
+    layers: int = 0
+    parameters: int | None = None
+
+    def score(self, prompts: Sequence[Text], candidates: Candidates) -> Any:
+        """Summed log-probabilities [prompt, candidate]; a list of arrays for a list a prompt."""
+        lists, shared = _per_prompt(prompts, candidates)
+        scores = self._answer(Job("score"), prompts, lists)
+        if shared:
+            return np.array(scores, dtype=float).reshape(len(prompts), len(candidates))
+        return [np.array(row, dtype=float) for row in scores]
+
+    def choose(self, prompts: Sequence[Text], candidates: Candidates) -> np.ndarray:
+        """The index of each prompt's best score, without scoring what can no longer win."""
+        lists, _ = _per_prompt(prompts, candidates)
+        return np.array(self._answer(Job("choose"), prompts, lists), dtype=int)
+
+    def generate(
+        self,
+        prompts: Sequence[Text],
+        max_new_tokens: int = 20,
+        stop: str | Sequence[str] | None = (),
+        *,
+        choices: Sequence[str] | Sequence[Sequence[str]] | None = None,
+        temperature: float = 0.0,
+        seed: int = 0,
+    ) -> list[str]:
+        """Continue each prompt, up to but not including the first stop string.
+
+        With `choices`, decoding is held to those strings and one of them is returned whole.
+        A sample depends on the seed, the prompt, and how many times the prompt came before it.
+        """
+        stops = (stop,) if isinstance(stop, str) else tuple(stop or ())
+        if max_new_tokens < 1 or not temperature >= 0 or "" in stops:
+            raise UserError(
+                "generate needs max_new_tokens of 1 or more, a temperature of 0 or more, "
+                "and no empty stop string."
+            )
+        temperature, seed = float(temperature), int(seed or 0) if temperature else 0
+        if choices is None:
+            _check_prompts(prompts)
+            job = Job("generate", int(max_new_tokens), stops, temperature, seed)
+            return self._answer(job, prompts, [()] * len(prompts))
+        lists, _ = _per_prompt(prompts, choices)
+        picks = self._answer(Job("constrain", temperature=temperature, seed=seed), prompts, lists)
+        return [str(options[pick]) for options, pick in zip(lists, picks, strict=True)]
+
+    def count_tokens(self, prompts: Sequence[Text]) -> Sequence[int | None]:
+        """Each prompt's length, or None where the model does not tell."""
+        return [None] * len(prompts)
+
+    def encode(self, prompts: Sequence[Text]) -> list[np.ndarray]:
+        """Each prompt's token ids, which can be altered and passed back as a prompt."""
+        raise UserError(f"{self.name} does not give token ids. Use a local model.")
+
+    def embeddings(self, ids: Sequence[int] | np.ndarray) -> np.ndarray:
+        """The input embeddings [token, dimension]."""
+        raise UserError(f"{self.name} does not give embeddings. Use a local model.")
+
+    def describe(self) -> dict[str, Any]:
+        """What a run records of this model."""
+        return {"name": self.name, "computed_tokens": self.usage.computed_tokens}
+
+    @abstractmethod
+    def _answer(
+        self, job: Job, prompts: Sequence[Text], candidates: Sequence[Sequence[Text]]
+    ) -> list[Any]:
+        """One result a prompt: a list of scores, a candidate's index, or a text."""
+
+
+def where_fits(call: Callable[..., Any], prompts: Sequence[Any], *more: Sequence[Any]) -> list[Any]:
+    """`call(prompts, *more)`, with None for each prompt that does not fit the context."""
+    kept = list(range(len(prompts)))
+    answers: dict[int, Any] = {}
+    while kept and not answers:
+        try:
+            found = call(*([column[i] for i in kept] for column in (prompts, *more)))
+            answers = dict(zip(kept, found, strict=True))
+        except DoesNotFit as error:
+            kept = np.delete(kept, error.indices or slice(None)).tolist()
+    return [answers.get(i) for i in range(len(prompts))]
+
+
+def cut_at_stop(text: str, stop: Sequence[str]) -> str:
+    return text[: min((text.index(s) for s in stop if s in text), default=len(text))]
+
+
+def _is_text(value: Any) -> bool:
+    if isinstance(value, str):
+        return True
+    return hasattr(value, "__len__") and len(value) > 0 and isinstance(value[0], Integral)
+
+
+def _check_prompts(prompts: Sequence[Text]) -> None:
+    if isinstance(prompts, str) or not all(_is_text(prompt) for prompt in prompts):
+        raise UserError("prompts must be a list of strings, or of non-empty lists of token ids.")
+
+
+def _per_prompt(prompts: Sequence[Text], candidates: Any) -> tuple[list[Sequence[Text]], bool]:
+    """A candidate list for each prompt, and whether they were given as one shared list."""
+    _check_prompts(prompts)
+    if isinstance(candidates, str):
+        raise UserError(f"candidates must be a list: write [{candidates!r}].")
+    candidates = list(candidates)
+    if candidates and all(map(_is_text, candidates)):
+        return [candidates] * len(prompts), True
+    if len(candidates) != len(prompts) or not all(
+        isinstance(row, Sequence | np.ndarray)
+        and len(row)
+        and not _is_text(row)
+        and all(map(_is_text, row))
+        for row in candidates
+    ):
+        raise UserError(
+            "candidates must be one non-empty list of strings (or of token-id lists), "
+            f"or one such list for each of the {len(prompts)} prompts."
+        )
+    return candidates, False

@@ -1,0 +1,151 @@
+"""A model that counts what it is asked, and makes up its answers. It needs no weights."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from huggingface_hub import try_to_load_from_cache
+
+from icl_utils.errors import UserError
+from icl_utils.lm import SERVED
+from icl_utils.lm.base import DoesNotFit, Job, Text, cut_at_stop
+from icl_utils.lm.checkpoint import Checkpoint, open_checkpoint, pick_device, pick_dtype
+from icl_utils.lm.kernel import Kernel
+from icl_utils.lm.local import LocalModel
+from icl_utils.lm.store import Store
+from icl_utils.lm.tree import Request, common_prefix, tree_order
+from icl_utils.seeds import rng
+
+STAND_IN = "HuggingFaceTB/SmolLM2-135M"
+TALLIES = ("prompts", "too_long", "unshared", "shared", "to_compute", "flops")
+
+
+@dataclass
+class _NoWeights:
+    dtype: str
+    width: int
+
+    def run(
+        self, job: Job, requests: Sequence[Request], count: Callable[[int], None]
+    ) -> Iterator[dict[int, Any]]:
+        return iter(())
+
+    def embeddings(self, ids: np.ndarray) -> np.ndarray:
+        return np.array([rng(0, token).normal(size=self.width) for token in ids])
+
+    def describe(self) -> dict[str, Any]:
+        return {"dtype": self.dtype}
+
+
+class CountingModel(LocalModel):
+    """`store` is only read. `scratch` remembers what this plan has counted, across chapters."""
+
+    def __init__(self, name: str, store: Path, scratch: Path, options: dict[str, Any]) -> None:
+        self.options, self.remark = options, ""
+        try:
+            if name.startswith(SERVED):
+                raise UserError("The model is served, so what is stored is not counted.")
+            checkpoint = open_checkpoint(name, options.get("trust_remote_code", False))
+        except UserError as error:
+            checkpoint = open_checkpoint(STAND_IN)
+            self.remark = f"{error} Counted with the tokenizer of {STAND_IN}."
+        dtype = str(pick_dtype(options.get("dtype"), pick_device(None))).removeprefix("torch.")
+        chat = bool(options.get("chat") and checkpoint.tokenizer.chat_template)
+        super().__init__(checkpoint, _NoWeights(dtype, 64), chat, scratch)
+        self._real = Store(store) if store.is_dir() and not self.remark else None
+        if self.remark:
+            self.name, self.context_length, self._identity = name, None, [name]
+        self.tally = dict.fromkeys(TALLIES, 0.0)
+        self.longest = 0
+        self._last: dict[str, np.ndarray] = {}
+
+    def seconds(self) -> float | None:
+        """The time for the tokens to compute, if the weights are at hand to measure."""
+        if self.remark or self.options.get("scheduler") or not _has_weights(self._checkpoint):
+            return None
+        if not self.tally["flops"]:
+            return 0.0
+        network = self._checkpoint.load_network(
+            self.options.get("device"), self.options.get("dtype")
+        )
+        kernel = Kernel(network, self.tokenizer)
+        length = min(kernel.engine.pass_size // 2, (self.context_length or 10**6) - 1)
+        for token in (1, 2):  # the first is a warm-up
+            start = perf_counter()
+            request = Request(np.full(length, token, dtype=np.int32), ((1,),))
+            list(kernel.run(Job("score"), [request], lambda tokens: None))
+        return (perf_counter() - start) * self.tally["flops"] / self._flops(0, length)
+
+    def _answer(
+        self, job: Job, prompts: Sequence[Text], candidates: Sequence[Sequence[Text]]
+    ) -> list[Any]:
+        try:
+            keys, requests = self._requests(job, prompts, candidates)
+        except DoesNotFit as error:
+            self.tally["prompts"] += len(error.indices)
+            self.tally["too_long"] += len(error.indices)
+            raise
+        assert self._store
+        counted = self._store.read(requests)
+        stored = self._real.read(requests) if self._real else {}
+        new = {
+            key: self._made_up(job, prompt, requests[key], key)
+            for key, prompt in zip(keys, prompts, strict=True)
+            if key not in counted
+        }
+        new |= {key: stored[key] for key in new.keys() & stored.keys()}
+        self._store.write(new)
+        answers = counted | new
+        rooms = {key: self._room(job, requests[key], answers[key]) for key in requests}
+        self.tally["prompts"] += len(keys)
+        self.tally["unshared"] += sum(
+            len(requests[key].context)
+            * max(1, len(requests[key].tails) * (job.kind != "constrain"))
+            + rooms[key]
+            for key in keys
+        )
+        self._count("shared", [(requests[key], rooms[key]) for key in new])
+        self._count("to_compute", [(requests[key], rooms[key]) for key in new if key not in stored])
+        return [answers[key] for key in keys]
+
+    def _check_lengths(self, lengths: list[int]) -> None:
+        self.longest = max([self.longest, *lengths])
+        super()._check_lengths(lengths)
+
+    def _count(self, tally: str, work: list[tuple[Request, int]]) -> None:
+        for index in tree_order([request for request, _ in work]):
+            context, room = work[index][0].context, work[index][1]
+            known = common_prefix(self._last.get(tally, context[:0]), context[:-1])
+            self._last[tally] = context
+            self.tally[tally] += len(context) - known + room
+            if tally == "to_compute":
+                self.tally["flops"] += self._flops(known, len(context))
+                self.tally["flops"] += room * self._flops(len(context), len(context) + 1)
+
+    def _flops(self, start: int, stop: int) -> float:
+        width = self.layers * self._checkpoint.config.get_text_config().hidden_size
+        return (stop - start) * (2.0 * (self.parameters or 0) + 2 * width * (start + stop))
+
+    def _room(self, job: Job, request: Request, answer: Any) -> int:
+        if job.kind != "generate" or not job.stop or not answer:
+            return request.room(job)
+        return min(len(self.tokenizer.tokenize(answer)), request.room(job))
+
+    def _made_up(self, job: Job, prompt: Text, request: Request, key: bytes) -> Any:
+        if job.kind == "generate":
+            # A model answers at about the length of the last example's answer.
+            examples, _, cue = str(prompt).rstrip(" ").rpartition("\n")
+            _, found, answer = examples.rpartition("\n" + cue)
+            return cut_at_stop(answer, job.stop) if found and cue else ""
+        scores = -rng(0, key.hex()).exponential(size=len(request.tails))
+        return scores.tolist() if job.kind == "score" else int(scores.argmax())
+
+
+def _has_weights(checkpoint: Checkpoint) -> bool:
+    files = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin")
+    return Path(checkpoint.name).is_dir() or any(
+        isinstance(try_to_load_from_cache(checkpoint.name, file), str) for file in files
+    )

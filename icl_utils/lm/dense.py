@@ -1,0 +1,35 @@
+"""Mean-pooled text vectors, as Contriever makes them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from transformers import AutoModel, AutoTokenizer
+
+from icl_utils.lm.checkpoint import loading, pick_device
+from icl_utils.lm.progress import call_bar
+
+_BATCH = 64
+
+
+class DenseEncoder:
+    def __init__(self, name: str, device: str | None) -> None:
+        self.device = pick_device(device)
+        with loading(name):
+            self.tokenizer = AutoTokenizer.from_pretrained(name)
+            self.network = AutoModel.from_pretrained(name).to(self.device).eval()
+
+    def __call__(self, texts: Sequence[str]) -> np.ndarray:
+        vectors = np.zeros((len(texts), self.network.config.hidden_size), dtype=np.float32)
+        order = sorted(range(len(texts)), key=lambda i: len(texts[i]))  # for less padding
+        with call_bar(len(texts), "texts") as advance, torch.inference_mode():
+            for start in range(0, len(order), _BATCH):
+                rows = order[start : start + _BATCH]
+                batch = self.tokenizer(
+                    [texts[row] for row in rows], padding=True, truncation=True, return_tensors="pt"
+                ).to(self.device)
+                hidden = self.network(**batch).last_hidden_state.float()
+                mask = batch["attention_mask"].unsqueeze(-1)
+                vectors[rows] = ((hidden * mask).sum(1) / mask.sum(1)).cpu().numpy()
+                advance(len(rows))
+        return vectors

@@ -1,0 +1,99 @@
+"""Answers tokenised requests with a network in this process."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from icl_utils.errors import UserError
+from icl_utils.lm.base import Job
+from icl_utils.lm.decoding import constrain, generate
+from icl_utils.lm.engine import Engine
+from icl_utils.lm.ranking import rank, rank_plainly
+from icl_utils.lm.selection import fixed_length, select_engine
+from icl_utils.lm.stepwise import PlainEngine
+from icl_utils.lm.tree import Request
+
+_SMALLEST_PASS = 16
+
+
+class Kernel:
+    def __init__(self, network: Any, tokenizer: Any) -> None:
+        self.network, self.tokenizer = network, tokenizer
+        self._own_attention = network.config._attn_implementation
+        with torch.inference_mode():
+            self.engine = select_engine(network)
+        self._attention = network.config._attn_implementation
+        self._plain = PlainEngine(network)
+        self._fixed_length = fixed_length(network.config.get_text_config())
+        self._paths = {self.engine.name}
+        eos = getattr(network.generation_config, "eos_token_id", None)
+        eos = tokenizer.eos_token_id if eos is None else eos
+        self._eos = set(eos) if isinstance(eos, list) else {eos}
+
+    def describe(self) -> dict[str, Any]:
+        device = self.engine.device
+        name = f" ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else ""
+        return {
+            "dtype": str(self.network.dtype).removeprefix("torch."),
+            "device": device.type + name,
+            "path": "+".join(sorted(self._paths)),
+        }
+
+    def embeddings(self, ids: np.ndarray) -> np.ndarray:
+        layer = self.network.get_input_embeddings()
+        with torch.inference_mode():
+            return layer(torch.from_numpy(ids).long().to(self.engine.device)).float().cpu().numpy()
+
+    def run(
+        self, job: Job, requests: Sequence[Request], count: Callable[[int], None]
+    ) -> Iterator[dict[int, Any]]:
+        """Yield results by index, a wave at a time. The requests come in tree order."""
+        rescaled = [request.length(job) > self._fixed_length for request in requests]
+        for engine, wanted in ((self.engine, False), (self._plain, True)):
+            todo = {i: r for i, r in enumerate(requests) if rescaled[i] == wanted}
+            if not todo:
+                continue
+            self._paths.add(engine.name)
+            engine.count = count
+            attention = self._own_attention if wanted else self._attention
+            self.network.config._attn_implementation = attention
+            while todo:
+                try:
+                    yield from self._waves(engine, job, todo)
+                except torch.OutOfMemoryError:
+                    if engine.pass_size <= _SMALLEST_PASS:
+                        raise UserError(
+                            "The device is out of memory even for the smallest batch. Use shorter "
+                            "demonstrations, a smaller model, or more GPUs."
+                        ) from None
+                    engine.pass_size //= 2
+                    engine.forget()
+            if wanted:
+                with torch.inference_mode():
+                    self._plain.settle()
+
+    def _waves(
+        self, engine: Engine, job: Job, todo: dict[int, Request]
+    ) -> Iterator[dict[int, Any]]:
+        """Takes each request out of `todo` once it is answered."""
+        indices, requests = list(todo), list(todo.values())
+        rooms = [request.room(job) for request in requests]
+        for wave in engine.waves([request.context for request in requests], rooms):
+            with torch.inference_mode():
+                results = self._wave(engine, job, requests[wave])
+            for index in indices[wave]:
+                del todo[index]
+            yield dict(zip(indices[wave], results, strict=True))
+
+    def _wave(self, engine: Engine, job: Job, requests: Sequence[Request]) -> Sequence[Any]:
+        if job.kind == "generate":
+            return generate(engine, requests, job, self.tokenizer, self._eos)
+        if job.kind == "constrain":
+            return constrain(engine, requests, job)
+        if type(engine) is PlainEngine:
+            scores = [rank_plainly(engine, request) for request in requests]
+        else:
+            scores = rank(engine, requests, prune=job.kind == "choose")
+        return [int(row.argmax()) if job.kind == "choose" else row.tolist() for row in scores]

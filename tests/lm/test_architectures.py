@@ -1,0 +1,97 @@
+import numpy as np
+import pytest
+import torch
+
+from icl_utils import load_model
+from icl_utils.errors import UserError
+from icl_utils.lm import layout, packed
+
+DEMONSTRATION = (
+    "Review: a good film\nSentiment: positive\n\nReview: bad plot, 2017\nSentiment: negative\n\n"
+)
+QUERIES = ["the worst", "the year of the good film, and of a plot that is worse", "a", "the worst"]
+PROMPTS = [f"{DEMONSTRATION * n}Review: {q}\nSentiment:" for n in (2, 0, 1) for q in QUERIES]
+LABELS = [" positive", " negative\n", " org:founded", " org:founded_by", " 1", " 17"]
+
+
+@pytest.fixture(scope="module", params=["bytes", "pieces"])
+def pair(request, architecture, tiny, plain, exact):
+    folder = tiny(architecture[0], request.param)
+    lm = exact(folder)
+    assert lm.describe()["path"] == architecture[1]
+    lm._backend.engine.pass_size = 24  # so that prompts are fed in several chunks
+    return lm, plain(folder)
+
+
+def test_score_and_choose_equal_plain_passes(pair):
+    lm, reference = pair
+    expected = np.array([reference.score(prompt, LABELS) for prompt in PROMPTS])
+    np.testing.assert_allclose(lm.score(PROMPTS, LABELS), expected, atol=1e-3)
+    assert lm.choose(PROMPTS, LABELS).tolist() == expected.argmax(1).tolist()
+    np.testing.assert_allclose(lm.score(PROMPTS[:1], LABELS), expected[:1], atol=1e-3)
+
+
+def test_generate_equals_plain_passes(pair):
+    lm, reference = pair
+    assert lm.generate(PROMPTS, 6) == [reference.greedy(prompt, 6) for prompt in PROMPTS]
+
+
+@pytest.mark.parametrize("name", ["bloom", "mamba", "rwkv"])
+def test_slower_paths_run_the_demonstration_once(name, tiny, exact):
+    lm = exact(tiny(name))
+    prompts = [f"{DEMONSTRATION * 4}Review: {n}\nSentiment:" for n in range(8)]
+    lm.score(prompts, [" positive", " negative"])
+    assert lm.usage.computed_tokens < 2 * lm.count_tokens(prompts)[0]
+
+
+def test_rescaled_positions_are_recorded(tiny, exact):
+    lm = exact(tiny("dynamic_rope"))
+    lm.score(PROMPTS[:1], LABELS[:1])
+    assert lm.describe()["path"] == "plain+tree"
+
+
+@pytest.mark.parametrize(
+    ("kind", "changes"),
+    [
+        ("gpt_oss", {"num_local_experts": 2, "num_experts_per_tok": 1, "sliding_window": 8}),
+        ("lfm2", {"layer_types": ["conv", "full_attention"]}),
+        (
+            "gpt_neo",
+            {"attention_types": [[["global", "local"], 1]], "num_layers": 2, "window_size": 8},
+        ),
+    ],
+)
+def test_sinks_convolutions_and_private_masks_stay_right(kind, changes, tiny, plain, exact):
+    folder = tiny(kind, **changes)
+    lm, reference = exact(folder), plain(folder)
+    assert lm.describe()["path"] != "tree"
+    expected = [reference.score(prompt, LABELS) for prompt in PROMPTS[:3]]
+    np.testing.assert_allclose(lm.score(PROMPTS[:3], LABELS), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_the_load_check_catches_a_fast_path_that_disagrees(dtype, llama, monkeypatch):
+    assert load_model(llama, dtype=dtype).describe()["path"] == "tree"
+    monkeypatch.setattr(layout, "merge", lambda trunk, branch: branch.values)
+    assert load_model(llama, dtype=dtype).describe()["path"] == "cache"
+
+
+def test_an_encoder_is_refused_by_name(tiny):
+    with pytest.raises(UserError, match=r"BertLMHeadModel.*causal"):
+        load_model(tiny("bert"), dtype="float32")
+
+
+def test_running_out_of_memory_shrinks_the_batch(llama, exact, monkeypatch):
+    expected = exact(llama).score(PROMPTS, LABELS)
+    lm, real, room = exact(llama), packed.PackedEngine.attention, 40
+
+    def cramped(engine, query, *rest):
+        if query.shape[1] > room:
+            raise torch.OutOfMemoryError
+        return real(engine, query, *rest)
+
+    monkeypatch.setattr(packed.PackedEngine, "attention", cramped)
+    np.testing.assert_allclose(lm.score(PROMPTS, LABELS), expected, atol=1e-3)
+    room = 0
+    with pytest.raises(UserError, match="out of memory"):
+        lm.score(PROMPTS, LABELS)
