@@ -1,0 +1,1 @@
+"""From item rows to what a reader sees: statistics, claims, figures and result files."""

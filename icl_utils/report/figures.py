@@ -1,0 +1,190 @@
+"""Plotly figures of summary rows (`value`, `low`, `high`), in one colour-blind-safe theme."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from html import escape
+from itertools import cycle
+from typing import Any
+
+import pandas as pd
+import plotly.graph_objects as go
+from IPython.display import HTML, display
+
+from icl_utils.report import markup, show
+from icl_utils.report.stats import interval
+
+# Okabe and Ito's colours, less black and yellow, which vanish on one background or the other.
+COLOURS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#8C7AE6", "#A6761D"]
+GREY = "#8A8F98"
+_SYMBOLS = ["circle", "square", "diamond", "triangle-up", "x", "star", "cross"]
+_DASHES = ["solid", "dash", "dashdot", "longdash"]
+_AXIS = {
+    "gridcolor": "rgba(138,143,152,0.2)",
+    "zerolinecolor": "rgba(138,143,152,0.5)",
+    "automargin": True,
+    "title": {"standoff": 8},
+}
+_CONFIG = {"responsive": True, "displaylogo": False, "displayModeBar": False}
+THEME = go.layout.Template(
+    layout={
+        "colorway": COLOURS,
+        "paper_bgcolor": "rgba(0,0,0,0)",
+        "plot_bgcolor": "rgba(0,0,0,0)",
+        "font": {"family": "system-ui, sans-serif", "size": 12, "color": "#6B7280"},
+        "title": {"x": 0, "xref": "paper", "font": {"size": 13}},
+        "margin": {"l": 50, "r": 12, "t": 34, "b": 44},
+        "legend": {"orientation": "h", "yref": "container", "y": 0, "yanchor": "bottom", "x": 0},
+        "xaxis": _AXIS,
+        "yaxis": _AXIS,
+    }
+)
+
+
+@dataclass
+class Chart:
+    """Panels under one title, with the table behind them. A notebook shows it as it is."""
+
+    title: str
+    panels: list[go.Figure]
+    table: pd.DataFrame
+
+    def show(self) -> None:
+        if self.table.empty or not self.panels:
+            return show.notice(f"{self.title}: this run has nothing to show here.")
+        display(HTML(markup.block(markup.caption(self.title, self.table))))
+        for panel in self.panels:
+            panel.update_layout(template=THEME, height=panel.layout.height or 380)
+            # JupyterLab draws the first form. The book takes the second, and has plotly.js.
+            page = panel.to_html(full_html=False, include_plotlyjs=False, config=_CONFIG)
+            bundle = {
+                "application/vnd.plotly.v1+json": json.loads(panel.to_json()) | {"config": _CONFIG},
+                "text/html": markup.block(page, "icl-panel"),
+            }
+            display(bundle, raw=True)
+
+    _ipython_display_ = show
+
+
+def label(value: Any) -> str:
+    """Text for a figure, which plotly will read neither as markup nor as maths."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    plain = escape(str(value), quote=False).replace("$", "&#36;").replace("%{", "%&#123;")
+    return plain.replace("τ_g", "τ<sub>g</sub>")
+
+
+def lines(
+    rows: pd.DataFrame,
+    x: str,
+    series: str,
+    *,
+    title: str,
+    x_title: str,
+    y_title: str,
+    panel: str | Sequence[str] = (),
+    dash: str | None = None,
+    grey: Sequence[str] = ("chance",),
+    log_x: bool = False,
+) -> Chart:
+    """A line with intervals for each `series`. Those named in `grey` are reference lines."""
+    figures = []
+    for figure, part, styles in _panels(rows, panel, series, grey, x_title, y_title):
+        dashes = dict(zip(rows[dash].unique(), cycle(_DASHES))) if dash else {}
+        for names, line in part.groupby([series, dash] if dash else [series], sort=False):
+            line = line.sort_values(x)
+            colour, symbol = styles[names[0]]
+            reference = names[0] in grey
+            figure.add_scatter(
+                x=line[x].tolist(),
+                mode="lines" if reference and len(line) > 1 else "lines+markers",
+                line={"color": colour, "dash": "dot" if reference else dashes.get(names[-1])},
+                marker={"symbol": symbol, "size": 7},
+                **_values(line, ", ".join(map(label, names)), x, None if reference else colour),
+            )
+        ticks = sorted(part[x].dropna().unique().tolist())
+        figure.update_xaxes(
+            type="log" if log_x else None, tickvals=ticks if len(ticks) < 10 else None
+        )
+        figures.append(figure)
+    return Chart(title, figures, rows)
+
+
+def bars(
+    rows: pd.DataFrame,
+    x: str,
+    series: str,
+    *,
+    title: str,
+    x_title: str,
+    y_title: str,
+    panel: str | Sequence[str] = (),
+    grey: Sequence[str] = (),
+    chance: str = "chance",
+) -> Chart:
+    """Grouped bars with intervals. The series named by `chance` is drawn as a line."""
+    figures = []
+    for figure, part, styles in _panels(rows, panel, series, [*grey, chance], x_title, y_title):
+        for name, group in part.groupby(series, sort=False):
+            if name == chance:
+                level = group["value"].mean()
+                style = {"color": GREY, "dash": "dot"}
+                figure.add_hline(level, line=style, name=label(name), showlegend=True)
+                continue
+            figure.add_bar(
+                x=[label(value) for value in group[x]],
+                marker_color=styles[name][0],
+                **_values(group, label(name), x, GREY),
+            )
+        figure.update_xaxes(type="category")
+        figures.append(figure)
+    return Chart(title, figures, rows)
+
+
+def _panels(
+    rows: pd.DataFrame,
+    panel: str | Sequence[str],
+    series: str,
+    grey: Sequence[str],
+    x_title: str,
+    y_title: str,
+) -> Iterator[tuple[go.Figure, pd.DataFrame, dict[Any, tuple[str, str]]]]:
+    """An empty figure and its rows for each panel, with styles that are the same in all."""
+    if rows.empty:
+        return
+    coloured = [name for name in rows[series].unique() if name not in grey]
+    styles = dict(zip(coloured, zip(cycle(COLOURS), cycle(_SYMBOLS)), strict=False))
+    styles |= dict(zip(grey, zip(cycle([GREY]), cycle(_SYMBOLS)), strict=False))
+    columns = [panel] if isinstance(panel, str) else list(panel)
+    top = rows[[c for c in ("value", "high") if c in rows]].astype(float).max().max()
+    for names, part in rows.groupby(columns, sort=False) if columns else [((), rows)]:
+        layout = {
+            "title": {"text": " · ".join(map(label, names))},
+            "xaxis": {"title": {"text": label(x_title)}},
+            "yaxis": {"title": {"text": label(y_title)}, "range": [0, 1.04 * max(top, 1)]},
+            "showlegend": True,
+            "height": 340 + 10 * part[series].nunique(),
+        }
+        yield go.Figure(layout=layout), part, styles
+
+
+def _values(rows: pd.DataFrame, name: str, x: str, bar_colour: str | None) -> dict[str, Any]:
+    numbers = rows.reindex(columns=["value", "low", "high"]).astype(float)
+    value, low, high = (numbers[column] for column in numbers)
+    errors = {
+        "array": (high - value).tolist(),
+        "arrayminus": (value - low).tolist(),
+        "color": bar_colour,
+        "thickness": 1.2,
+        "width": 3,
+    }
+    return {
+        "name": name,
+        "y": value.tolist(),
+        "error_y": errors if bar_colour else None,
+        "hoverinfo": "text",
+        "hovertext": [
+            f"{name}, {label(at)}: {interval(*found)}"
+            for at, found in zip(rows[x], numbers.itertuples(index=False), strict=True)
+        ],
+    }

@@ -1,0 +1,185 @@
+"""A chapter's result files: written whole or not at all, read back, and merged across runs."""
+
+import json
+import os
+import re
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from filelock import FileLock
+
+from icl_utils.errors import UserError
+from icl_utils.report.claims import COLUMNS
+
+FORMAT = 1
+SUMMARY_COLUMNS = ["model", "dataset", "metric", "value", "low", "high", "n"]
+
+_FORMULA = re.compile(r"^(?='*[=+\-@\t\r])")
+_DEFUSED = re.compile(r"^'(?='*[=+\-@\t\r])")
+
+
+@dataclass
+class Results:
+    chapter: str
+    items: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=["model", "dataset"]))
+    summary: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=SUMMARY_COLUMNS))
+    claims: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=COLUMNS))
+    models: dict[str, dict[str, Any]] = field(default_factory=dict)
+    datasets: dict[str, dict[str, Any]] = field(default_factory=dict)
+    runs: list[dict[str, Any]] = field(default_factory=list)  # parameters, versions and times
+    findings: list[str] = field(default_factory=list)
+    noted: list[dict[str, Any]] = field(default_factory=list)
+
+    def notes(self, name: str) -> list[dict[str, Any]]:
+        """What the runs noted under `name`, each with its `model` and `dataset`."""
+        return [
+            note["value"] | {"model": note["model"], "dataset": note["dataset"]}
+            for note in self.noted
+            if note["name"] == name
+        ]
+
+    @property
+    def samples(self) -> set[str]:
+        return {name for name, data in self.datasets.items() if data.get("origin") == "sample"}
+
+
+def to_csv(table: pd.DataFrame) -> str:
+    """CSV in which no text can be taken for a formula by a spreadsheet."""
+
+    def defuse(value: Any) -> Any:
+        return _FORMULA.sub("'", value) if isinstance(value, str) else value
+
+    return table.map(defuse).rename(columns=defuse).to_csv(index=False, lineterminator="\r\n")
+
+
+def write_results(results: Results, out: Path) -> None:
+    folder = out / "results" / results.chapter
+    new, old = _beside(folder, "new"), _beside(folder, "old")
+    run = {"format_version": FORMAT, "chapter": results.chapter}
+    run |= results.runs[0] if len(results.runs) == 1 else {"runs": results.runs}
+    run |= {"models": results.models, "datasets": results.datasets, "findings": results.findings}
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder.parent / ".lock"):
+            shutil.rmtree(new, ignore_errors=True)
+            new.mkdir()
+            for name, content in {
+                "items.parquet": results.items.to_parquet(index=False),
+                "summary.csv": to_csv(results.summary).encode(),
+                "claims.csv": to_csv(results.claims).encode(),
+                "notes.json": _to_json(results.noted),
+                "run.json": _to_json(run),
+            }.items():
+                with (new / name).open("wb") as file:
+                    file.write(content)
+                    file.flush()
+                    os.fsync(file.fileno())
+            # Stopped between the two renames, the finished results are still found as `old`.
+            if folder.exists():
+                shutil.rmtree(old, ignore_errors=True)
+                folder.rename(old)
+            new.rename(folder)
+            shutil.rmtree(old, ignore_errors=True)
+    except OSError as error:
+        raise UserError(
+            f"Cannot write {folder} ({error.strerror}). Check that the disk has room and the "
+            "folder can be written, then run again: earlier results and finished work are kept."
+        ) from None
+
+
+def find_results(out: Path, chapter: str) -> Path | None:
+    folder = out / "results" / chapter
+    return next((f for f in (folder, _beside(folder, "old")) if f.is_dir()), None)
+
+
+def read_results(folder: Path) -> Results:
+    try:
+        run = json.loads((folder / "run.json").read_bytes())
+        if (version := run.pop("format_version")) > FORMAT:
+            raise UserError(
+                f"{folder} has result format {version}, and this icl-book reads up to {FORMAT}. "
+                "Upgrade icl-book."
+            )
+        return Results(
+            chapter=run.pop("chapter"),
+            items=pd.read_parquet(folder / "items.parquet"),
+            summary=_read_csv(folder / "summary.csv"),
+            claims=_read_csv(folder / "claims.csv").fillna(dict.fromkeys(COLUMNS[6:], "")),
+            models=run.pop("models"),
+            datasets=run.pop("datasets"),
+            findings=run.pop("findings"),
+            runs=run.get("runs", [run]),
+            noted=json.loads((folder / "notes.json").read_bytes()),
+        )
+    except UserError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise UserError(
+            f"The results in {folder} are damaged ({str(error)[:120]}). Run the chapter again: "
+            "its model calls are in the store."
+        ) from None
+
+
+def merge_results(parts: Sequence[Results]) -> Results:
+    """Several runs' items and notes as one, under short names that keep the runs apart."""
+    merged, frames = Results(parts[0].chapter), []
+    names = {name for part in parts for name in part.models}
+    taken: set[tuple[str, str]] = set()
+    for number, part in enumerate(parts, 1):
+        datasets = {}
+        for name, data in part.datasets.items():
+            same = merged.datasets.get(name, data).get("fingerprint") == data.get("fingerprint")
+            datasets[name] = name if same else f"{name} (run {number})"
+            merged.datasets.setdefault(datasets[name], data | {"name": datasets[name]})
+        models = {}
+        for name, model in part.models.items():
+            short = _shortest(name, names)
+            same = merged.models.get(short, model).get("revision") == model.get("revision")
+            if not same or any((short, dataset) in taken for dataset in datasets.values()):
+                short = f"{short} (run {number})"
+            models[name] = short
+            merged.models.setdefault(short, model)
+            taken |= {(short, dataset) for dataset in datasets.values()}
+        items = part.items
+        frames.append(
+            items.assign(model=items.model.map(models), dataset=items.dataset.map(datasets))
+        )
+        merged.runs += part.runs
+        merged.noted += [
+            note | {"model": models[note["model"]], "dataset": datasets[note["dataset"]]}
+            for note in part.noted
+        ]
+    merged.items = pd.concat([f for f in frames if len(f)] or frames, ignore_index=True)
+    return merged
+
+
+def _shortest(name: str, names: set[str]) -> str:
+    """The fewest last parts of a hub id or path that no other name ends with."""
+    parts, others = Path(name).parts, [Path(other).parts for other in names - {name}]
+    for count in range(1, len(parts)):
+        if all(other[-count:] != parts[-count:] for other in others):
+            return "/".join(parts[-count:])
+    return name
+
+
+def _beside(folder: Path, state: str) -> Path:
+    return folder.with_name(f".{folder.name}.{state}")
+
+
+def _to_json(value: Any) -> bytes:
+    def plain(other: Any) -> Any:
+        if isinstance(other, pd.DataFrame):
+            return f"a DataFrame of {len(other)} rows"
+        return other.tolist() if hasattr(other, "tolist") else str(other)
+
+    return json.dumps(value, indent=1, ensure_ascii=False, default=plain).encode()
+
+
+def _read_csv(path: Path) -> pd.DataFrame:
+    text = dict.fromkeys(["published", *COLUMNS[6:]], object)
+    table = pd.read_csv(path, dtype=text, keep_default_na=False, na_values=[""])
+    return table.map(lambda value: _DEFUSED.sub("", value) if isinstance(value, str) else value)

@@ -1,0 +1,79 @@
+"""The front page: what the run found, then every published claim with its verdicts."""
+
+from collections.abc import Mapping
+from urllib.parse import quote
+
+import pandas as pd
+
+from icl_utils.report import markup
+from icl_utils.report.claims import CLAIMS, COLUMNS, FAILS, HOLDS, NOT_TESTED, not_tested
+from icl_utils.report.markup import text
+from icl_utils.report.results import Results
+
+
+def scorecard(results: Mapping[str, Results], titles: Mapping[str, str], failed: set[str]) -> str:
+    sections, tables = [], []
+    for chapter, title in titles.items():
+        page = f"chapters/{quote(chapter)}.html"
+        if chapter in results:
+            claims = results[chapter].claims
+        else:
+            keys = [key for key, claim in CLAIMS.items() if claim["chapter"] == chapter]
+            why = "The results could not be shown." if chapter in failed else "Chapter not run."
+            claims = pd.DataFrame([not_tested(key, why) for key in keys], columns=COLUMNS)
+        if claims.empty:
+            continue
+        tables.append(claims)
+        state = "" if chapter in results or chapter in failed else markup.badge("not run")
+        sections.append(f'<h3><a href="{page}">{text(title)}</a> {state}</h3>')
+        for _, rows in claims.groupby("key", sort=False):
+            sections.append(markup.claim_card(rows, f"{page}#verdicts"))
+    claims = pd.concat(tables) if tables else pd.DataFrame(columns=COLUMNS)
+    samples = {name for found in results.values() for name in found.samples}
+    findings = [
+        f'<li><a href="chapters/{quote(chapter)}.html">{text(titles[chapter])}</a><br>'
+        f"{text(' '.join(found.findings))}</li>"
+        for chapter, found in results.items()
+        if found.findings
+    ]
+    overview = text(" ".join([_made_by(results), *_tallies(claims)]))
+    return markup.sample_banner(samples) + markup.block(
+        f"<h2>What this run found</h2><p>{overview}</p>"
+        f'<ul class="icl-findings">{"".join(findings)}</ul><h2>Scorecard</h2>'
+        + markup.caption("Every published claim, with our 95% intervals", claims)
+        + "".join(sections)
+    )
+
+
+def _made_by(results: Mapping[str, Results]) -> str:
+    if not results:
+        return "No chapter of the five has been run."
+    models = [name for found in results.values() for name in found.models]
+    datasets = [name for found in results.values() for name in found.datasets]
+    presets = [run["preset"] for found in results.values() for run in found.runs]
+    return f"Made with {_listed(models)} on {_listed(datasets)}, with preset {_listed(presets)}."
+
+
+def _tallies(claims: pd.DataFrame) -> list[str]:
+    """For each model, the claims by their verdicts over all datasets and methods."""
+    sentences = []
+    tested = claims[claims.verdict != NOT_TESTED]
+    for model, rows in tested.groupby("model", sort=False):
+        outcomes = [set(found) & {HOLDS, FAILS} for _, found in rows.groupby("key").verdict]
+        counts = {
+            "found to hold": outcomes.count({HOLDS}),
+            "found to fail": outcomes.count({FAILS}),
+            "split, by dataset or method": outcomes.count({HOLDS, FAILS}),
+            "inconclusive throughout": outcomes.count(set()),
+        }
+        parts = [f"{n} {'is' if n == 1 else 'are'} {what}" for what, n in counts.items() if n]
+        sentences.append(
+            f"For {model}, {len(outcomes)} of the {len(CLAIMS)} published claims "
+            f"{'was' if len(outcomes) == 1 else 'were'} tested: {_listed(parts)}."
+        )
+    return sentences or ["It tests none of the published claims."]
+
+
+def _listed(names: list[str]) -> str:
+    *first, last = dict.fromkeys(names or ["none"])
+    return f"{', '.join(first)} and {last}" if first else last

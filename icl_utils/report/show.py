@@ -1,0 +1,133 @@
+"""What a notebook displays. Whatever is passed in appears as typed."""
+
+from html import escape
+from typing import Any
+
+import pandas as pd
+from IPython.display import HTML, display
+
+from icl_utils.report import markup
+from icl_utils.report.markup import text
+from icl_utils.report.results import Results
+
+_PROMPT_HEAD, _PROMPT_TAIL = 400, 500  # characters shown of a long prompt
+
+
+def say(*sentences: str) -> None:
+    """A paragraph of computed sentences."""
+    if any(sentences):
+        _html(f"<p>{text(' '.join(filter(None, sentences)))}</p>", "icl-finding")
+
+
+def notice(message: str) -> None:
+    _html(f"<p>{text(message)}</p>", "icl-notice")
+
+
+def table(rows: pd.DataFrame, title: str, spec: str = ".1f", most: int = 40) -> None:
+    """The first `most` rows, with all of them to download. Intervals are shown as one column."""
+    if rows.empty:
+        return notice(f"{title}: this run has nothing to show here.")
+    rest = f"<p><small>First {most} of {len(rows):,} rows.</small></p>" if len(rows) > most else ""
+    shown = markup.with_intervals(rows.head(most), spec)
+    _html(markup.caption(title, rows) + markup.grid(shown) + rest)
+
+
+def prompt(content: str, answer: str = "", title: str = "") -> None:
+    """A prompt with its answer marked. The middle of a long one is folded away."""
+    body = escape(content)
+    start, stop = content.find("\n", _PROMPT_HEAD) + 1, content.rfind("\n", 0, -_PROMPT_TAIL) + 1
+    if start and stop - start > _PROMPT_HEAD:
+        head, middle, tail = map(escape, (content[:start], content[start:stop], content[stop:]))
+        body = (
+            f"{head}<details><summary>{middle.count(chr(10)):,} more lines</summary>"
+            f"{middle}</details>{tail}"
+        )
+    marked = f"<mark>{escape(answer)}</mark>" if answer else ""
+    heading = f'<p class="icl-caption"><strong>{text(title)}</strong></p>' if title else ""
+    style = "white-space: pre-wrap; font-family: monospace"  # JupyterLab has no book.css
+    _html(f'{heading}<div class="icl-prompt" style="{style}">{body}{marked}</div>')
+
+
+def provenance(results: Results) -> None:
+    """What was read: rows, labels, counts, and whatever was skipped."""
+    if results.samples:
+        display(HTML(markup.sample_banner(results.samples)))
+    for name, data in results.datasets.items():
+        counts = data.get("counts") or {}
+        origin = _ORIGINS.get(data.get("origin", ""), "")
+        labels = f", {len(counts)} labels" if counts else ""
+        inner = (
+            f"<p><strong>{text(name)}</strong>{origin}: {data.get('train', 0):,} examples to "
+            f"demonstrate with, {data.get('test', 0):,} to test on{labels}. "
+            f"{text(' '.join(data.get('notices', [])))}</p>"
+        )
+        if counts:
+            rows = pd.DataFrame(
+                [(label, *pair) for label, pair in counts.items()],
+                columns=["label", "train", "test"],
+            )
+            state = " open" if data.get("origin") == "user" and len(counts) <= 20 else ""
+            inner += (
+                f"<details{state}><summary>Rows by label</summary>{markup.grid(rows)}</details>"
+            )
+        _html(inner)
+
+
+def verdicts(results: Results) -> None:
+    """Each claim with its test and its verdicts."""
+    cards = [markup.claim_card(rows) for _, rows in results.claims.groupby("key", sort=False)]
+    _html(markup.caption("Claims and verdicts", results.claims) + "".join(cards))
+
+
+def colophon(results: Results) -> None:
+    """Which models and parameters made these results, and what the runs had to say."""
+    remarks = [
+        f"{note['model']}, {note['dataset']}: {note['message']}"
+        for note in results.notes("notice") + results.notes("unable")
+    ]
+    inner = "".join(f"<p>{text(remark)}</p>" for remark in dict.fromkeys(remarks))
+    if results.models:
+        inner += markup.grid(models_table(results.models))
+    for run in results.runs:
+        shown = {k: _shown(v) for k, v in run["parameters"].items() if k not in _PRIVATE}
+        rows = pd.DataFrame(shown.items(), columns=["parameter", "value"])
+        inner += (
+            f"<details><summary>Parameters: preset {text(run['preset'])}, run on "
+            f"{text(run['started'][:10])}</summary>{markup.grid(rows)}</details>"
+        )
+    _html(inner)
+
+
+def models_table(models: dict[str, dict[str, Any]]) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "model": name,
+            "revision": (model.get("revision") or "")[:8] or None,
+            "dtype": model.get("dtype"),
+            "device": model.get("device"),
+            "kernel path": model.get("path"),
+            "context": model.get("context_length"),
+        }
+        for name, model in models.items()
+    )
+
+
+_ORIGINS = {"sample": " (built-in sample)", "stand-in": " (a stand-in)", "user": " (your data)"}
+# Shown elsewhere by name, or of this machine only.
+_PRIVATE = {
+    *("models", "datasets", "preset", "data_dir", "out_dir"),
+    *("saved_results", "base_url", "scheduler"),
+}
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, dict):
+        return "; ".join(f"{_shown(key)}: {_shown(inner)}" for key, inner in value.items())
+    if isinstance(value, list):
+        return ", ".join(map(_shown, value))
+    shown = "" if value is None else str(value)
+    return shown.rsplit("/", 1)[-1] if shown.startswith(("/", "~")) else shown.replace("\n", "\\n")
+
+
+def _html(inner: str, kind: str = "") -> None:
+    display(HTML(markup.block(inner, kind)))

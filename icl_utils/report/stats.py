@@ -1,0 +1,227 @@
+"""Scores with 95% intervals that respect how the items were drawn.
+
+Rows that share a `demonstration` are not independent, nor are rows that share an `item`. Each
+row's influence on a score is found by leaving it out (the jackknife), and influences are summed
+by demonstration and by item before they are squared (two-way clustering; Cameron, Gelbach and
+Miller 2011). An estimate keeps those sums, so a difference of two estimates is paired.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from math import isnan, nan, sqrt
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+_Influence = tuple[pd.Series, pd.Series, pd.Series]  # by demonstration, by item, by both
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float = nan
+    low: float = nan
+    high: float = nan
+    n: int = 0
+    demonstrations: int = 0  # independent ones behind the value
+    statistic: float = nan  # Welch's t
+    p: float = nan
+    _influence: _Influence | None = field(default=None, repr=False, compare=False)
+    _resolution: float = field(default=0.0, repr=False)  # the least half-width that n allows
+
+    def __str__(self) -> str:
+        return format(self)
+
+    def __format__(self, spec: str) -> str:
+        return interval(self.value, self.low, self.high, spec or ".1f")
+
+    def __add__(self, other: "Estimate | float") -> "Estimate":
+        if isinstance(other, Estimate):
+            return weighted_sum([1, 1], [self, other])
+        return replace(self, value=self.value + other, low=self.low + other, high=self.high + other)
+
+    def __sub__(self, other: "Estimate | float") -> "Estimate":
+        if isinstance(other, Estimate):
+            return weighted_sum([1, -1], [self, other])
+        return self + -other
+
+    def __truediv__(self, divisor: float) -> "Estimate":
+        return weighted_sum([1 / divisor], [self])
+
+    def row(self) -> dict[str, Any]:
+        """The columns of a summary row."""
+        return {"value": self.value, "low": self.low, "high": self.high, "n": self.n}
+
+
+def interval(value: float, low: float, high: float, spec: str = ".1f") -> str:
+    if isnan(value):
+        return "undefined"
+    text = f"{value:z{spec}}" + ("" if isnan(low) else f" [{low:z{spec}}, {high:z{spec}}]")
+    return text.replace("-", "−")
+
+
+def mean(rows: pd.DataFrame, column: str, percent: bool = True) -> Estimate:
+    """The mean of a column over the rows that have it: of shares, in percent, by default."""
+    rows = rows[rows[column].notna()] if len(rows) else rows
+    if rows.empty:
+        return Estimate()
+    values = rows[column].to_numpy(float) * (100 if percent else 1)
+    return _estimate(rows, values.mean(), (values - values.mean()) / len(values), percent)
+
+
+def micro_f1(rows: pd.DataFrame, correct: str, predicted: str, gold: str) -> Estimate:
+    """F1 in percent, from the named columns of counts."""
+    if rows.empty:
+        return Estimate()
+    counts = np.c_[rows[correct].to_numpy(float), rows[[predicted, gold]].to_numpy(float).sum(1)]
+    return _estimate(rows, *_jackknife(counts, _f1), percent=True)
+
+
+def macro_f1(rows: pd.DataFrame, prediction: str = "prediction", gold: str = "gold") -> Estimate:
+    """Macro-F1 in percent for each demonstration, averaged over demonstrations."""
+    rows = rows[rows[prediction].notna()] if len(rows) else rows
+    if rows.empty:
+        return Estimate()
+    codes, classes = pd.factorize(pd.concat([rows[gold], rows[prediction]]))
+    golds, predictions = np.split(codes, 2)
+    groups = list(rows.groupby(_keys(rows, "demonstration")).indices.values())
+    scores, influence = np.zeros(len(groups)), np.zeros(len(rows))
+    for g, members in enumerate(groups):
+        wanted, given = (x[members, None] == np.arange(len(classes)) for x in (golds, predictions))
+        counts = np.c_[wanted & given, wanted.astype(float) + given]
+        scores[g], influence[members] = _jackknife(counts, _f1)
+    for score, members in zip(scores, groups, strict=True):
+        influence[members] += (score - scores.mean()) / len(members)
+    return _estimate(rows, scores.mean(), influence / len(groups), percent=True)
+
+
+def weighted_sum(weights: Sequence[float], estimates: Sequence[Estimate]) -> Estimate:
+    """A linear combination, paired wherever the estimates share demonstrations or items."""
+    terms = list(zip(weights, estimates, strict=True))
+    parts = [[w * sums for sums in e._influence] for w, e in terms if e._influence]
+    if not terms or len(parts) < len(terms):
+        return Estimate()
+    by_demonstration, by_item, by_both = (
+        reduce(lambda a, b: a.add(b, fill_value=0), sums) for sums in zip(*parts, strict=True)
+    )
+    total = Estimate(
+        value=float(sum(w * e.value for w, e in terms)),
+        n=min(e.n for e in estimates),
+        demonstrations=min(e.demonstrations for e in estimates),
+        _influence=(by_demonstration, by_item, by_both),
+        _resolution=max(abs(w) * e._resolution for w, e in terms),
+    )
+    half = max(_half_width(total), total._resolution)
+    return replace(total, low=total.value - half, high=total.value + half)
+
+
+def average(estimates: Sequence[Estimate]) -> Estimate:
+    """The mean of scores in percent, such as over datasets."""
+    total = weighted_sum([1 / len(estimates) for _ in estimates], estimates)
+    return replace(total, low=max(total.low, 0.0), high=min(total.high, 100.0))
+
+
+def slope(xs: Sequence[float] | np.ndarray, estimates: Sequence[Estimate]) -> Estimate:
+    """The least-squares slope of the estimates on `xs`."""
+    if len(set(xs)) < 2:
+        return Estimate()
+    centred = np.asarray(xs, dtype=float) - np.mean(xs)
+    return weighted_sum((centred / (centred @ centred)).tolist(), estimates)
+
+
+def independent_mean(values: Sequence[float] | np.ndarray, percent: bool = True) -> Estimate:
+    """The mean of independent values, such as one score for each mapping: a t interval."""
+    units = np.arange(len(values))
+    rows = pd.DataFrame({"demonstration": units, "item": units, "value": np.asarray(values, float)})
+    found = mean(rows, "value", percent=False)
+    return (
+        replace(found, low=max(found.low, 0.0), high=min(found.high, 100.0)) if percent else found
+    )
+
+
+def correlation(x: Any, y: Any, kind: Literal["pearson", "spearman"] = "pearson") -> Estimate:
+    """With Fisher's interval and a two-sided p. Undefined if either side never varies."""
+    x, y = np.asarray(x, dtype=float), np.asarray(y, dtype=float)
+    n = len(x)
+    if n < 3 or min(np.ptp(x), np.ptp(y)) < 1e-9:
+        return Estimate(n=n, demonstrations=n)
+    r, p = (stats.pearsonr if kind == "pearson" else stats.spearmanr)(x, y)
+    low, high = -1.0, 1.0
+    if n > 3:
+        # Ranks vary more (Bonett and Wright 2000). A perfect r on few points proves little.
+        variance = (1 if kind == "pearson" else 1 + r**2 / 2) / (n - 3)
+        centre, half = np.arctanh(np.clip(r, -1 + n**-2, 1 - n**-2)), 1.96 * sqrt(variance)
+        low, high = min(np.tanh(centre - half), r), max(np.tanh(centre + half), r)
+    return Estimate(float(r), float(low), float(high), n, n, p=float(p))
+
+
+def welch(a: Any, b: Any) -> Estimate:
+    """mean(a) − mean(b), with Welch's interval, t and one-sided p (that a is the greater)."""
+    a, b = np.asarray(a, dtype=float), np.asarray(b, dtype=float)
+    n = min(len(a), len(b))
+    if n < 2 or max(np.ptp(a), np.ptp(b)) < 1e-9:
+        return Estimate(a.mean() - b.mean() if n else nan, n=n, demonstrations=n)
+    va, vb = a.var(ddof=1) / len(a), b.var(ddof=1) / len(b)
+    t = stats.t((va + vb) ** 2 / (va**2 / (len(a) - 1) + vb**2 / (len(b) - 1)))
+    value, error = float(a.mean() - b.mean()), sqrt(va + vb)
+    half = t.ppf(0.975) * error
+    return Estimate(value, value - half, value + half, n, n, value / error, t.sf(value / error))
+
+
+def _f1(sums: np.ndarray) -> np.ndarray:
+    """[..., correct counts then predicted-plus-gold counts] to the mean F1 of the classes seen."""
+    correct, total = np.split(sums, 2, axis=-1)
+    scores = np.divide(200 * correct, total, out=np.zeros_like(total), where=total > 0)
+    return scores.sum(-1) / np.maximum((total > 0).sum(-1), 1)
+
+
+def _jackknife(
+    counts: np.ndarray, metric: Callable[[np.ndarray], np.ndarray]
+) -> tuple[float, np.ndarray]:
+    total = counts.sum(0)
+    without = metric(total - counts)
+    return float(metric(total)), (without.mean() - without) * (len(counts) - 1) / len(counts)
+
+
+def _keys(rows: pd.DataFrame, column: str) -> np.ndarray:
+    """Two datasets share nothing, whatever their demonstrations and items are called."""
+    # Through float, because a column of numbers turns float wherever other rows lack it.
+    values = rows[column].astype(float) if rows[column].dtype.kind in "iuf" else rows[column]
+    dataset = rows["dataset"].astype(str) if "dataset" in rows else ""
+    return (dataset + "\n" + values.astype(str)).to_numpy()
+
+
+def _estimate(rows: pd.DataFrame, value: float, influence: np.ndarray, percent: bool) -> Estimate:
+    demonstration, item = _keys(rows, "demonstration"), _keys(rows, "item")
+    by_demonstration, by_item, by_both = (
+        sums * sqrt(len(sums) / max(len(sums) - 1, 1))
+        for keys in (demonstration, item, demonstration + item)
+        for sums in [pd.Series(influence).groupby(keys).sum()]
+    )
+    found = Estimate(
+        value=float(value),
+        n=len(rows),
+        demonstrations=len(by_demonstration),
+        _influence=(by_demonstration, by_item, by_both),
+        _resolution=300 / len(by_item) if percent else 0.0,  # the rule of three
+    )
+    half = _half_width(found)
+    if not percent:
+        return replace(found, low=found.value - half, high=found.value + half)
+    # Wilson's interval on the effective number of items stays inside 0 to 100 and is never empty.
+    share, z = min(max(value / 100, 0), 1), 1.96
+    varies = half > 1e-6 and 0 < share < 1
+    size = share * (1 - share) * (z * 100 / half) ** 2 if varies else len(by_item)
+    centre, spread = share * size + z**2 / 2, z * sqrt(share * (1 - share) * size + z**2 / 4)
+    low, high = (100 * (centre + sign * spread) / (size + z**2) for sign in (-1, 1))
+    return replace(found, low=min(max(low, 0.0), value), high=max(min(high, 100.0), value))
+
+
+def _half_width(estimate: Estimate) -> float:
+    assert estimate._influence
+    demonstrations, items, both = (float((sums**2).sum()) for sums in estimate._influence)
+    units = estimate.demonstrations if estimate.demonstrations > 1 else estimate.n
+    variance = max(demonstrations + items - both, demonstrations, items)
+    return stats.t.ppf(0.975, units - 1) * sqrt(variance) if units > 1 else nan

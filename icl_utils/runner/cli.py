@@ -1,0 +1,193 @@
+"""The `icl-book` command. Each subcommand imports what it needs, so that `--help` is quick."""
+
+import argparse
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+from icl_utils import __version__
+from icl_utils.errors import UserError
+from icl_utils.runner.project import find_project, init, notebooks
+
+_DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M"
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    try:
+        return options.command(options)
+    except UserError as error:
+        print(f"Error: {error}", file=sys.stderr)
+    except OSError as error:
+        print(f"Error: {error}. Check the path, and that the disk has room.", file=sys.stderr)
+    except KeyboardInterrupt:
+        print("\nStopped. The same command goes on from here.", file=sys.stderr)
+        return 130
+    return 1
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="icl-book", description="Re-run studies of in-context learning on any language model."
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def folder(text: str) -> Path:
+        return Path(text).expanduser()
+
+    for name, command, summary in (
+        ("run", _run, "run chapters and build the report"),
+        ("plan", _plan, "say what `run` would cost"),
+    ):
+        add = _add_command(commands, name, command, summary)
+        add("chapters", nargs="*", metavar="CHAPTER", help="h1 h2 h3 kb-binder longiclbench (all)")
+        add(
+            "--preset", default="quick", help="smoke, quick (default), cpu, gpu, paper, or a folder"
+        )
+        add(
+            "-p",
+            nargs=2,
+            action="append",
+            default=[],
+            dest="overrides",
+            metavar=("NAME", "VALUE"),
+            help="set a parameter; VALUE is YAML",
+        )
+        add("--data", type=folder, metavar="DIR", help="the data folder (default: $ICL_BOOK_DATA)")
+        add("--out", type=folder, default="out", metavar="DIR", help="output folder (default: out)")
+        add("--no-book", action="store_true", help="save results, and build no report")
+
+    add = _add_command(commands, "build", _build, "build the report from saved results")
+    add("folders", nargs="*", type=folder, metavar="DIR", help="output folders to combine")
+    add(
+        "--out",
+        type=folder,
+        nargs="+",
+        action="extend",
+        metavar="DIR",
+        help="where the report goes (default: out); results there are shown too",
+    )
+
+    add = _add_command(commands, "init", _init, "copy the notebooks, presets and book, to edit")
+    add("folder", type=folder, metavar="DIR")
+
+    add = _add_command(commands, "ask", _ask, "answer a question over your knowledge graph")
+    add("question")
+    add("--kb", required=True, action="append", metavar="FILE_OR_URL", help="repeat for more files")
+    add("--examples", required=True, metavar="FILE", help="a table of question and logical_form")
+    add("--model", default=_DEFAULT_MODEL, metavar="NAME", help=f"default: {_DEFAULT_MODEL}")
+    add("--base-url", metavar="URL", help="the server of an openai:MODEL")
+    add("--chat", action="store_true", help="send the prompt as a chat message")
+    return parser
+
+
+def _add_command(commands: Any, name: str, command: Any, summary: str) -> Callable[..., Any]:
+    parser = commands.add_parser(name, help=summary, description=summary.capitalize() + ".")
+    parser.set_defaults(command=command)
+    return parser.add_argument
+
+
+def _jobs(options: argparse.Namespace) -> list[Any]:
+    from icl_utils.runner.presets import prepare
+
+    if any(name == "out_dir" for name, _ in options.overrides):
+        options.out = Path(dict(options.overrides)["out_dir"]).expanduser()
+    return prepare(
+        find_project(),
+        options.chapters,
+        options.preset,
+        options.overrides,
+        options.data,
+        options.out,
+    )
+
+
+def _run(options: argparse.Namespace) -> int:
+    from icl_utils.runner.execute import execute
+
+    jobs, failed = _jobs(options), []
+    with _alone_in(options.out):
+        for number, job in enumerate(jobs, 1):
+            print(f"[{number}/{len(jobs)}] {job.chapter}", flush=True)
+            start = monotonic()
+            try:
+                execute(job, options.out / "notebooks" / job.notebook.name)
+                print(f"{job.chapter} finished in {monotonic() - start:.0f} s", flush=True)
+            except UserError as error:
+                failed.append(job.chapter)
+                print(f"\n{job.chapter} failed: {error}", file=sys.stderr, flush=True)
+        status = 0
+        if not options.no_book and len(failed) < len(jobs):
+            status = _report([options.out], options.out)
+    if failed and len(jobs) > 1:
+        print(f"Failed: {', '.join(failed)}. Their earlier results are kept.", file=sys.stderr)
+    return 1 if failed else status
+
+
+def _plan(options: argparse.Namespace) -> int:
+    from icl_utils.runner.plan import plan
+
+    return 0 if plan(_jobs(options)) else 1
+
+
+def _build(options: argparse.Namespace) -> int:
+    from icl_utils.runner.book import has_run
+
+    out, *others = options.out or [Path("out")]
+    named = [*others, *options.folders]
+    chapters = notebooks(find_project())
+    for folder in named or [out]:
+        if not any(has_run(chapter, folder) for chapter in chapters):
+            raise UserError(f"{folder} holds no results. Make some with `icl-book run`.")
+    sources = [out, *named] if options.out or not named else named
+    with _alone_in(out):
+        return _report(list({folder.resolve(): folder for folder in sources}.values()), out)
+
+
+def _report(sources: list[Path], out: Path) -> int:
+    from icl_utils.runner.book import build
+
+    print("Building the report", flush=True)
+    page, failures = build(find_project(), sources, out)
+    for chapter, cause in failures.items():
+        print(f"{chapter} could not be shown: {cause}", file=sys.stderr)
+    print(f"Report: {page.resolve()}", flush=True)
+    return 1 if failures else 0
+
+
+def _init(options: argparse.Namespace) -> int:
+    init(options.folder)
+    print(f"Copied to {options.folder}. In that folder, `icl-book run` uses these copies.")
+    return 0
+
+
+def _ask(options: argparse.Namespace) -> int:
+    from icl_utils.kbqa import ask
+    from icl_utils.lm import load_model
+
+    found = ask(
+        options.question,
+        options.kb if len(options.kb) > 1 else options.kb[0],
+        options.examples,
+        lambda: load_model(options.model, base_url=options.base_url, chat=options.chat),
+    )
+    print("Answers:", *(f"  {answer}" for answer in found.answers or ["(none)"]), sep="\n")
+    print(f"\nForm:\n  {found.form}\n\nSPARQL:\n{found.sparql}")
+    return 0
+
+
+@contextmanager
+def _alone_in(out: Path) -> Iterator[None]:
+    from filelock import FileLock, Timeout
+
+    out.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(out / ".lock").acquire(blocking=False)
+    except Timeout:
+        raise UserError(f"Another run is writing to {out}. Wait, or use another --out.") from None
+    with lock:
+        yield

@@ -1,0 +1,139 @@
+"""Check parameters against the annotations in a notebook's parameters cell."""
+
+import re
+from collections.abc import Mapping
+from difflib import get_close_matches
+from os import PathLike
+from types import UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
+
+import pandas as pd
+import yaml
+from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
+
+from icl_utils.errors import UserError
+
+Count = Annotated[int, Field(ge=1)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Source = Annotated[
+    str | dict[str, Any] | tuple[Any, Any] | pd.DataFrame,
+    BeforeValidator(lambda value: str(value) if isinstance(value, PathLike) else value),
+]
+
+_MOST_NESTING, _MOST_CHARACTERS = 20, 1_000_000
+_CONFIG = ConfigDict(arbitrary_types_allowed=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+_OF_THE_RUN = {"models", "datasets", "data_dir", "out_dir", "saved_results", "per_model"}
+
+
+class _TextLoader(yaml.BaseLoader):
+    """Leaves `no`, `1e-4` and `007` as text: the parameter's type says what they mean."""
+
+
+_TextLoader.add_implicit_resolver("!null", re.compile(r"^(~|null|Null|NULL|None|)$"), None)
+_TextLoader.add_constructor("!null", lambda loader, node: None)
+
+
+def read_yaml(content: str, where: str) -> Any:
+    if len(content) > _MOST_CHARACTERS:
+        raise UserError(f"{where} is over {_MOST_CHARACTERS:,} characters. Shorten it.")
+    try:
+        depth = 0
+        for event in yaml.parse(content, _TextLoader):
+            depth += isinstance(event, yaml.CollectionStartEvent)
+            depth -= isinstance(event, yaml.CollectionEndEvent)
+            if depth > _MOST_NESTING or isinstance(event, yaml.AliasEvent):
+                raise UserError(
+                    f"{where} nests more than {_MOST_NESTING} deep or uses a YAML alias. "
+                    "Write the values out flat."
+                )
+        _refuse_repeats(yaml.compose(content, _TextLoader), where)
+        return yaml.load(content, _TextLoader)
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        line = f", line {mark.line + 1}," if mark else ""
+        raise UserError(
+            f"{where}{line} is not YAML ({getattr(error, 'problem', error)}). Indent with spaces, "
+            "and put quotes around text that has a colon or a bracket."
+        ) from None
+
+
+def check_parameters(values: Mapping[str, Any], types: Mapping[str, Any]) -> dict[str, Any]:
+    """`values` as their types want them. An unknown name or a bad value is refused."""
+    refuse_unknown(values, types)
+    checked = {name: _check(name, value, types[name]) for name, value in values.items()}
+    for name in ("models", "datasets"):
+        if name in checked and not checked[name]:
+            raise UserError(f"`{name}` is empty. Name at least one.")
+    for model, changes in (checked.get("per_model") or {}).items():
+        if misplaced := sorted(_OF_THE_RUN & set(changes) - {"datasets"}):
+            raise UserError(f"`{misplaced[0]}` cannot differ by model. Take it out of `per_model`.")
+        checked["per_model"][model] = check_parameters(changes, types)
+    return checked
+
+
+def refuse_unknown(names: Any, known: Any) -> None:
+    for name in names:
+        if name not in known:
+            close = get_close_matches(str(name), known, n=1)
+            fix = f"Did you mean `{close[0]}`?" if close else f"Known: {', '.join(sorted(known))}."
+            raise UserError(f"There is no parameter `{name}`. {fix}")
+
+
+def _check(name: str, value: Any, kind: Any) -> Any:
+    if isinstance(value, PathLike):
+        value = str(value)
+    if kind is Any:
+        return _typed(value)
+    if _takes_list(kind) and value is not None:
+        # Plain `papermill -p` passes a list as text.
+        if isinstance(value, str) and value.startswith("[") and value.endswith("]"):
+            value = read_yaml(value, f"`{name}`")
+        value = list(value) if isinstance(value, list | tuple | range) else [value]
+    adapter = TypeAdapter(kind, config=_CONFIG)
+    for attempt in (value, _typed(value)):
+        try:
+            checked = adapter.validate_python(attempt)
+        except ValidationError as error:
+            problem = error.errors()[0]
+        else:
+            # A repeated value would count the same items twice.
+            simple = isinstance(checked, list) and all(isinstance(v, str | int) for v in checked)
+            return list(dict.fromkeys(checked)) if simple and name in _SETS else checked
+    wanted = problem["msg"].replace("Input should", "it should")
+    raise UserError(f"`{name}` cannot be {str(problem['input'])[:80]!r}: {wanted}.")
+
+
+_SETS = {"models", "datasets"}
+
+
+def _takes_list(kind: Any) -> bool:
+    if get_origin(kind) is Annotated:
+        return _takes_list(get_args(kind)[0])
+    if get_origin(kind) in (Union, UnionType):
+        return all(_takes_list(k) for k in get_args(kind) if k is not type(None))
+    return kind is list or get_origin(kind) is list
+
+
+def _typed(value: Any) -> Any:
+    """What text means where no type says: YAML 1.2's numbers and booleans."""
+    if isinstance(value, list):
+        return [_typed(inner) for inner in value]
+    if isinstance(value, dict):
+        return {key: _typed(inner) for key, inner in value.items()}
+    if not isinstance(value, str):
+        return value
+    if value.lower() in ("true", "false"):
+        return value.lower() == "true"
+    if re.fullmatch(r"-?(0|[1-9]\d{0,99})", value):
+        return int(value)
+    return float(value) if re.fullmatch(r"-?(\d*\.\d+|\d+(\.\d*)?[eE][-+]?\d+)", value) else value
+
+
+def _refuse_repeats(node: Any, where: str) -> None:
+    seen = set()
+    for key, inner in node.value if isinstance(node, yaml.MappingNode) else ():
+        if str(key.value) in seen:
+            line = key.start_mark.line + 1
+            raise UserError(f"{where}, line {line}, sets `{key.value}` again. Keep one of the two.")
+        seen.add(str(key.value))
+        _refuse_repeats(inner, where)

@@ -1,0 +1,68 @@
+"""`icl-book plan`: execute the notebooks with models that only count, and print the bill."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from icl_utils.errors import UserError
+from icl_utils.runner.execute import execute
+from icl_utils.runner.presets import Job, parameter_types
+from icl_utils.runner.tally import PLAN_VARIABLE
+
+
+def plan(jobs: Sequence[Job]) -> bool:
+    """Whether every chapter could be counted."""
+    counted, models = True, []
+    with TemporaryDirectory() as scratch:
+        for job in jobs:
+            print(job.chapter, flush=True)
+            # Any other notebook would really run.
+            if "saved_results" not in parameter_types(job.notebook):
+                print("  Not counted: it has no `saved_results` parameter, so is not a Chapter.")
+                continue
+            try:
+                execute(job, Path(scratch, job.notebook.name), {PLAN_VARIABLE: scratch}, quiet=True)
+                report = json.loads(Path(scratch, f"{job.chapter}.json").read_bytes())
+            except UserError as error:
+                print(f"  Not counted: {str(error).splitlines()[0]}")
+                counted = False
+                continue
+            for problem in report["problems"]:
+                print(f"  Data: {problem}")
+            for model in report["models"]:
+                print(_lines(model), flush=True)
+            models += report["models"]
+    tokens, seconds = sum(m["to_compute"] for m in models), [m["seconds"] for m in models]
+    time = f", about {_duration(sum(seconds))}" if seconds and None not in seconds else ""
+    print(f"In all: {tokens:,.0f} tokens to compute{time}.")
+    return counted
+
+
+def _lines(model: dict[str, Any]) -> str:
+    context = f"a context of {model['context']:,}" if model["context"] else "no known limit"
+    misfits = f"; {model['too_long']:,.0f} prompts do not fit" if model["too_long"] else ""
+    seconds = model["seconds"]
+    lines = {
+        "prompts": f"{model['prompts']:,.0f}",
+        "tokens, unshared": f"{model['unshared']:,.0f}",
+        "tokens after sharing": f"{model['shared']:,.0f}",
+        "tokens to compute": f"{model['to_compute']:,.0f} (the rest are stored)"
+        if model["to_compute"] < model["shared"]
+        else f"{model['to_compute']:,.0f}",
+        "longest prompt": f"{model['longest']:,} with its answer, against {context}{misfits}",
+        "time": "not measured: no weights here"
+        if seconds is None
+        else f"about {_duration(seconds)}",
+        "note": " ".join(
+            [model["remark"], "Long loops are scaled up from a sample." if model["scaled"] else ""]
+        ).strip(),
+    }
+    return "\n".join([f"  {model['model']}", *(f"    {k:<22}{v}" for k, v in lines.items() if v)])
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} minutes" if seconds < 5400 else f"{seconds / 3600:,.1f} hours"

@@ -1,0 +1,132 @@
+"""What each chapter will be run with: its preset and the command line, checked before any runs."""
+
+import ast
+import sys
+import typing
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import nbformat
+
+from icl_utils.data.files import read_text
+from icl_utils.errors import UserError
+from icl_utils.runner import parameters
+from icl_utils.runner.parameters import check_parameters, read_yaml, refuse_unknown
+from icl_utils.runner.project import find_preset, notebooks
+
+
+@dataclass(frozen=True)
+class Job:
+    chapter: str
+    notebook: Path
+    parameters: dict[str, Any]
+
+
+def prepare(
+    project: Path,
+    chapters: Sequence[str],
+    preset: str,
+    overrides: Sequence[Sequence[str]],
+    data: Path | None,
+    out: Path,
+) -> list[Job]:
+    known = notebooks(project)
+    for chapter in chapters:
+        if chapter not in known:
+            raise UserError(f"There is no chapter {chapter!r}. Use: {', '.join(known)}.")
+    if data and not data.is_dir():
+        raise UserError(f"--data {data} is not a folder. Name the folder that holds the datasets.")
+    folder = find_preset(project, preset)
+    types = {chapter: parameter_types(known[chapter]) for chapter in chapters or known}
+    refuse_unknown([name for name, _ in overrides], {n for kinds in types.values() for n in kinds})
+
+    jobs = []
+    for chapter, kinds in types.items():
+        values = _read_preset(folder, chapter, kinds)
+        places = {"preset": folder.resolve().name, "out_dir": str(out)}
+        places |= {"data_dir": str(data)} if data else {}
+        given = {name: _from_text(name, text, kinds) for name, text in overrides if name in kinds}
+        # What the user asks for holds for every model.
+        for changes in values.get("per_model", {}).values():
+            for name in given.keys() & changes.keys():
+                del changes[name]
+        values |= {name: value for name, value in places.items() if name in kinds} | given
+        jobs.append(Job(chapter, known[chapter], values))
+    return jobs
+
+
+def read_notebook(path: Path) -> Any:
+    try:
+        return nbformat.read(path, as_version=4)
+    except (ValueError, AttributeError, nbformat.ValidationError):
+        raise UserError(f"{path} is not a notebook. Save it again from JupyterLab.") from None
+
+
+def parameter_types(path: Path) -> dict[str, Any]:
+    """The names in a notebook's parameters cell, with their annotations."""
+    scope = vars(typing) | {
+        name: getattr(parameters, name) for name in ("Count", "Share", "Source")
+    }
+    types: dict[str, Any] = {}
+    for cell in read_notebook(path).cells:
+        if "parameters" not in cell.metadata.get("tags", ()):
+            continue
+        try:
+            statements = ast.parse(cell.source).body
+        except SyntaxError as error:
+            raise UserError(
+                f"The parameters cell of {path} is not plain Python: {error}."
+            ) from None
+        for statement in statements:
+            match statement:
+                case ast.AnnAssign(target=ast.Name(name), annotation=annotation):
+                    types[name] = Any
+                    with suppress(NameError):  # a type of the notebook's own is checked as it runs
+                        types[name] = eval(ast.unparse(annotation), scope)
+                case ast.Assign(targets=[ast.Name(name)], value=ast.Constant(str())):
+                    types[name] = str
+                case ast.Assign(targets=[ast.Name(name)], value=default):
+                    types[name] = list[Any] if isinstance(default, ast.List) else Any
+    return types
+
+
+def _read_preset(folder: Path, chapter: str, types: dict[str, Any]) -> dict[str, Any]:
+    names = {f"{chapter}.{suffix}".lower() for suffix in ("yml", "yaml")}
+    path = next((path for path in sorted(folder.iterdir()) if path.name.lower() in names), None)
+    if not path:
+        print(
+            f"{folder.name} has no {chapter}.yml: using the notebook's defaults.", file=sys.stderr
+        )
+        return {}
+    values = (read_yaml(read_text(path), str(path)) if path.stat().st_size else None) or {}
+    if not isinstance(values, dict):
+        raise UserError(f"{path} must have one `name: value` on each line.")
+    try:
+        return check_parameters(values, types)
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from None
+
+
+def _from_text(name: str, text: str, types: dict[str, Any]) -> Any:
+    """A `-p` value: YAML, unless it is plain text that YAML would cut at a `#` or `: `."""
+
+    def as_yaml() -> Any:
+        return check_parameters({name: read_yaml(text, f"-p {name}")}, types)[name]
+
+    def as_typed() -> Any:
+        # In a template, `\n` is a line break; in a Windows path it is not.
+        typed = text.replace("\\n", "\n") if "{" in text or not text.strip("\\n") else text
+        return check_parameters({name: typed}, types)[name]
+
+    marked = text.startswith(("[", "{", '"', "'", "- ")) or text in ("", "~", "null", "None")
+    first, second = (as_yaml, as_typed) if marked else (as_typed, as_yaml)
+    try:
+        return first()
+    except UserError:
+        if not marked or types[name] in (str, str | None):
+            with suppress(UserError):
+                return second()
+        raise

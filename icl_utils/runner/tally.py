@@ -1,0 +1,61 @@
+"""The notebook's side of `icl-book plan`: models that count, and long loops that are sampled."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from time import monotonic
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+PLAN_VARIABLE = "_ICL_BOOK_PLAN"  # the folder that the chapters of one plan share
+
+_SECONDS_A_LOOP = 10
+_LEAST_SAMPLED = 4
+
+
+class Plan:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.problems: list[str] = []
+        self.models: dict[str, Any] = {}
+        self.scaled: set[str] = set()
+
+    def load_model(self, name: str, store: Path, **options: Any) -> Any:
+        from icl_utils.lm.counting import CountingModel
+
+        if name not in self.models:
+            self.models[name] = CountingModel(name, store, self.folder / "store", options)
+        return self.models[name]
+
+    def sample(self, lm: Any, units: list[T]) -> Iterator[T]:
+        """All the units or, if that would be slow, an even sample whose tally is scaled up."""
+        yield from units[:1]
+        start = monotonic()
+        yield from units[1:2]  # timed, since the first also pays for warming up
+        rest = units[2:]
+        count = max(_LEAST_SAMPLED, int(_SECONDS_A_LOOP / (monotonic() - start + 1e-9)))
+        if count >= len(rest):
+            yield from rest
+            return
+        before = dict(lm.tally)
+        yield from (rest[(2 * i + 1) * len(rest) // (2 * count)] for i in range(count))
+        for name, value in before.items():
+            lm.tally[name] = value + (lm.tally[name] - value) * len(rest) / count
+        self.scaled.add(lm.name)
+
+    def save(self, chapter: str) -> None:
+        models = [
+            lm.tally
+            | {
+                "model": name,
+                "longest": lm.longest,
+                "context": lm.context_length,
+                "seconds": lm.seconds(),
+                "scaled": lm.name in self.scaled,
+                "remark": lm.remark,
+            }
+            for name, lm in self.models.items()
+        ]
+        report = {"models": models, "problems": self.problems}
+        (self.folder / f"{chapter}.json").write_text(json.dumps(report), "utf-8")
