@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Iterable, Sequence
 from functools import cache
-from itertools import groupby
+from itertools import groupby, starmap
 from pathlib import Path
 from typing import Any
 
@@ -96,9 +96,12 @@ def dialogre(path: Path) -> list[Passage]:
     """Each answerable pair with its first relation, as in LongICLBench."""
     passages = []
     for turns, pairs in read_json(path):
-        parts = [Example(f"('{pair['x']}', '{pair['y']}')", pair["r"][0]) for pair in pairs]
-        if answerable := tuple(part for part in parts if part.label != "unanswerable"):
-            passages.append(Passage("\n".join(turns), answerable))
+        first: dict[str, str] = {}  # a pair can also be listed twice
+        for pair in pairs:
+            if pair["r"][0] != "unanswerable":
+                first.setdefault(f"('{pair['x']}', '{pair['y']}')", pair["r"][0])
+        if first:
+            passages.append(Passage("\n".join(turns), tuple(starmap(Example, first.items()))))
     return passages
 
 

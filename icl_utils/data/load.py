@@ -1,9 +1,11 @@
 """`load_dataset`: work out what kind of source was named, and read it."""
 
 import difflib
+import gc
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from string import Formatter
@@ -24,6 +26,19 @@ SAMPLES = {
 _OPTIONS = ("text_column", "label_column", "template", "label_words", "seed")
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A million new rows hold no garbage, yet searching them for it takes a third of the time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def load_dataset(
     source: Any,
     data_dir: str | Path | None = None,
@@ -142,7 +157,7 @@ def _hub_tables(
     config: str | None = None,
 ) -> list[Table]:
     """The training split, and the first other split whose labels are not hidden."""
-    tables = []
+    tables: list[Table] = []
     for split, frame in hub.read_splits(hub_id, (config,), folder).items():
         table = frame_table(frame, name)
         if tables and table.rows[columns.find(tables[0])[1]].isin(["", "-1"]).all():

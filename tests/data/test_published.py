@@ -59,10 +59,10 @@ def test_class_numbers_get_the_right_words(data_dir, monkeypatch, name, word, la
 def test_dialogre_has_the_relations_of_longiclbench_own_file(data_dir):
     theirs = json.loads((data_dir / "dialogre/longiclbench/test_dialogueRE.json").read_bytes())
     ours = load_dataset("dialogre", data_dir).test
-    assert [len(p.parts) for p in ours] == [len(row["relations"]) for row in theirs]
+    assert [passage.text for passage in ours] == [row["dialogue"] for row in theirs]
+    assert sum(len(passage.parts) for passage in ours) == 1471 - 1  # one pair is listed twice
     for passage, row in zip(ours, theirs, strict=True):
-        for part, triple in zip(passage.parts, row["relations"], strict=True):
-            assert part.label in str(triple)
+        assert all(part.label in str(row["relations"]) for part in passage.parts)
 
 
 def test_few_nerd_as_a_token_a_line(data_dir, write):

@@ -1,0 +1,143 @@
+"""A dataset as a source of trials: demonstrations and test items under each condition."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal
+
+from icl_utils.data import Dataset, Example
+from icl_utils.errors import UserError
+from icl_utils.longicl.rounds import Pool, Retriever, Shuffle, grouped, in_file_order
+from icl_utils.longicl.tasks import Record, Task, task_for
+from icl_utils.seeds import rng
+
+Variant = Literal["thesis", "grouped", "trailing space", "numbered", "retrieved"]
+SCATTERED = "scattered"  # the main condition, from which each variant departs
+RETRIEVAL_POOL = 20_000
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Test items, each with the examples that are shown before it."""
+
+    task: Task
+    variant: str
+    rounds: int  # 0 for retrieved examples, which do not come in rounds
+    repeat: int
+    items: dict[int, Record]  # by row of the test split
+    examples: dict[int, list[Record]]
+    capped: bool = False
+
+    @property
+    def trailing_space(self) -> bool:
+        return self.variant in ("trailing space", "thesis")
+
+    def first_item(self) -> "Trial":
+        return replace(self, items=dict(list(self.items.items())[:1]))
+
+    def prompts(self, queries: Sequence[tuple[int, Record]]) -> list[str]:
+        end = self.task.gap if self.trailing_space else ""
+        texts = {id(shown): shown for shown in self.examples.values()}  # mostly one shared list
+        written = {key: self.task.demonstration(shown) for key, shown in texts.items()}
+        return [written[id(self.examples[item])] + self.task.cue(q) + end for item, q in queries]
+
+
+def conditions(
+    rounds: Sequence[int], variants: Sequence[str], variant_rounds: int, grouped_rounds: int
+) -> list[tuple[str, int]]:
+    """The variant and rounds of each trial of a repeat, with all that the comparisons need.
+
+    Trials whose prompts start alike come together, so the model computes that start once.
+    """
+    at = {"grouped": grouped_rounds, "retrieved": 0}
+    others = [(v, at.get(v, variant_rounds)) for v in dict.fromkeys(variants) if v != "thesis"]
+    main = sorted({*rounds, *(n for _, n in others if n)})
+    others += [("thesis", n) for n in main if "thesis" in variants]
+    others.sort(key=lambda pair: pair[0] != "trailing space")
+    return [(SCATTERED, n) for n in main] + others
+
+
+class Benchmark:
+    """Draws the trials of one dataset. All trials of a repeat have the same test items."""
+
+    def __init__(
+        self,
+        data: Dataset,
+        test_size: int,
+        *,
+        seed: int = 0,
+        instruction: str | None = None,
+        max_examples: int | None = None,
+        retrieved_examples: int = 16,
+    ) -> None:
+        self.data, self.test_size, self.seed = data, test_size, seed
+        self.max_examples, self.retrieved_examples = max_examples, retrieved_examples
+        self._train, self._test = Pool(data.train), Pool(data.test)
+        labels = [label for label in data.labels if label in self._train.rows]
+        self._tested = [label for label in labels if label in self._test.rows]
+        if not self._tested:
+            raise UserError(f"No test item of {data.name} has a label with a training example.")
+        self.task = task_for(data, labels, instruction)
+
+    def allows(self, variant: str, repeat: int = 0) -> bool:
+        """Whether a variant means anything for this dataset and repeat."""
+        if variant == "thesis":  # it draws nothing, so a second repeat would be the first again
+            return repeat == 0
+        if variant == "grouped":  # a passage has no one label to be grouped by
+            return isinstance(self.data.train[0], Example)
+        return variant != "trailing space" or bool(self.task.gap)
+
+    def trial(self, rounds: int, repeat: int = 0, variant: str = SCATTERED) -> Trial:
+        task, shuffle = self.task, self._shuffle("train", repeat)
+        rows = self._test.spread(self.test_size, self._tested, self._shuffle("test", repeat))
+        items = {row: self.data.test[row] for row in rows}
+        if variant == "retrieved":
+            found = {row: self._retrieve(items[row], self.retrieved_examples) for row in items}
+            return Trial(task, variant, 0, repeat, items, found)
+        whole = self._train.demonstration(rounds, in_file_order if variant == "thesis" else shuffle)
+        examples = whole[: self.max_examples]
+        if variant == "grouped":
+            examples = grouped(examples, shuffle)
+        if variant == "numbered":
+            numbers = shuffle([str(n) for n in range(1, len(task.words) + 1)], "numbers")
+            task = replace(task, words=dict(zip(task.words, numbers, strict=True)))
+        capped = len(examples) < len(whole)
+        return Trial(task, variant, rounds, repeat, items, dict.fromkeys(items, examples), capped)
+
+    def notices(self, rounds: int) -> list[str]:
+        """What a reader should know of this dataset's trials, up to this many rounds."""
+        notices = []
+        if short := [f"{k} ({len(v)})" for k, v in self._train.rows.items() if len(v) < rounds]:
+            notices.append(
+                f"{len(short)} label(s) have fewer than {rounds} examples, and drop out "
+                f"of later rounds: {_first(short)}."
+            )
+        if unseen := [label for label in self._test.rows if label not in self._train.rows]:
+            notices.append(
+                f"{len(unseen)} label(s) have no example, and no item is drawn for them: "
+                f"{_first(unseen)}."
+            )
+        if self.trial(rounds).capped:
+            notices.append(
+                f"Demonstrations are capped at {self.max_examples} examples, so they may "
+                "not show every label. Capped ones decide no claim."
+            )
+        if not self.task.answer_is_label:
+            notices.append("The answer is a list of entities, so only free generation applies.")
+        return notices
+
+    def _shuffle(self, split: str, repeat: int) -> Shuffle:
+        def shuffle(values: Sequence[Any], *names: object) -> list[Any]:
+            order = rng(self.seed, "longicl", split, repeat, *names).permutation(len(values))
+            return [values[i] for i in order.tolist()]
+
+        return shuffle
+
+    @cached_property
+    def _retrieve(self) -> Retriever:
+        rows = self._train.spread(RETRIEVAL_POOL, list(self._train.rows), self._shuffle("pool", 0))
+        return Retriever([self.data.train[row] for row in rows])
+
+
+def _first(names: list[str], limit: int = 5) -> str:
+    return "; ".join(names[:limit]) + ("; …" if len(names) > limit else "")

@@ -1,0 +1,209 @@
+"""From item rows to scores, and to the tables that the chapter shows."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from icl_utils.longicl.answers import BASELINES, DOES_NOT_FIT, INVALID, OK
+from icl_utils.longicl.benchmark import SCATTERED
+from icl_utils.report import stats
+from icl_utils.report.stats import Estimate
+
+CONDITION = ["model", "dataset", "variant", "rounds", "mode"]
+POSITION_BINS = 5
+_SUMMARY = [*CONDITION, "examples", "capped", "tokens", "metric", "value", "low", "high", "n"]
+
+
+def groups(items: pd.DataFrame, *columns: str) -> Iterator[tuple[Any, pd.DataFrame]]:
+    """Like `groupby`, in the order of the run, and also when nothing was run."""
+    return iter(items.groupby(list(columns), sort=False) if len(items) else ())
+
+
+def of_models(items: pd.DataFrame) -> pd.DataFrame:
+    return items[~items["mode"].isin(BASELINES)] if len(items) else items
+
+
+def score(rows: pd.DataFrame) -> Estimate:
+    """The benchmark's own metric, over the items that fit the context."""
+    rows = rows[rows["status"] != DOES_NOT_FIT]
+    if (rows["metric"] == "F1").any():
+        return stats.micro_f1(rows, "correct", "predicted", "expected")
+    return stats.mean(rows, "correct")
+
+
+def summary(items: pd.DataFrame) -> pd.DataFrame:
+    """For each condition: its score, and the percentages that were invalid or did not fit."""
+    table = []
+    for names, trial in groups(items, *CONDITION[:-1]):
+        for (mode,), rows in groups(trial, "mode"):
+            # A baseline has no prompt; it is plotted at the length of the model's.
+            tokens = (trial if mode in BASELINES else rows)["tokens"].mean()
+            condition = dict(zip(CONDITION, (*names, mode), strict=True)) | {
+                "examples": round(rows["examples"].mean()),
+                "capped": rows["capped"].any(),
+                "tokens": round(tokens, 0),
+            }
+            metrics = {
+                rows["metric"].iloc[0]: score(rows),
+                INVALID: _share(rows[rows["status"] != DOES_NOT_FIT], INVALID),
+                DOES_NOT_FIT: _share(rows, DOES_NOT_FIT),
+            }
+            table += [condition | {"metric": name} | e.row() for name, e in metrics.items()]
+    return pd.DataFrame(table, columns=_SUMMARY)
+
+
+def _share(rows: pd.DataFrame, status: str) -> Estimate:
+    return stats.mean(rows.assign(hit=rows["status"] == status), "hit")
+
+
+def wide(summary: pd.DataFrame) -> pd.DataFrame:
+    """A row a condition: the score, with `invalid` and `does not fit` as columns beside it."""
+    table = summary[~summary["metric"].isin([INVALID, DOES_NOT_FIT])].copy()
+    for status in (INVALID, DOES_NOT_FIT):
+        table[status] = summary.loc[summary["metric"] == status, "value"].to_numpy()
+    return table
+
+
+def scoreboard(summary: pd.DataFrame) -> pd.DataFrame:
+    """The model's scores in scattered order, for a reader. One that has no value says why."""
+    return _readable(summary[summary["variant"] == SCATTERED]).drop(columns="variant")
+
+
+def variant_table(summary: pd.DataFrame, items: pd.DataFrame) -> pd.DataFrame:
+    """Each variant's score, and its paired change in points where both sides fit."""
+    summary = summary[summary["variant"] != SCATTERED]
+    change = {
+        names: f"{score(rows) - score(main):.1f}"
+        for names, rows, main in against_scattered(items)
+        if fits(rows) and fits(main)
+    }
+    rows = wide(summary).set_index(CONDITION, drop=False)
+    nearest = rows.loc[rows["mode"] == BASELINES[0], "value"].to_dict()
+    keys = of_models(rows).index
+    return _readable(summary).assign(
+        change=[change.get(key) for key in keys],
+        **{BASELINES[0]: [nearest.get((*key[:-1], BASELINES[0])) for key in keys]},
+    )
+
+
+def _readable(summary: pd.DataFrame) -> pd.DataFrame:
+    rows = of_models(wide(summary))
+    table = rows[CONDITION].assign(rounds=[_rounds(row) for _, row in rows.iterrows()])
+    table["tokens"] = rows["tokens"].astype("Int64")
+    table["score"] = [_shown(row) for _, row in rows.iterrows()]
+    table["invalid %"] = rows[INVALID]
+    return table
+
+
+def _rounds(row: pd.Series) -> str:
+    if row["capped"] or not row["rounds"]:
+        return f"{'capped at ' if row['capped'] else ''}{row['examples']} examples"
+    return str(row["rounds"])
+
+
+def _shown(row: pd.Series) -> str:
+    if not row["n"]:
+        return DOES_NOT_FIT
+    rest = f"; {row[DOES_NOT_FIT]:.0f}% did not fit" if row[DOES_NOT_FIT] else ""
+    return stats.interval(row["value"], row["low"], row["high"]) + rest
+
+
+def against_scattered(items: pd.DataFrame) -> Iterator[tuple[Any, pd.DataFrame, pd.DataFrame]]:
+    """Each variant's rows, with the main condition's on the same items and repeats.
+
+    Retrieval has no rounds, and is set against the shortest demonstration.
+    """
+    for (model, dataset, mode), run in groups(of_models(items), "model", "dataset", "mode"):
+        main = run[run["variant"] == SCATTERED]
+        for (variant, rounds), rows in groups(run[run["variant"] != SCATTERED], *CONDITION[2:4]):
+            same = main[main["rounds"] == (rounds or main["rounds"].min())]
+            same = same[same["demonstration"].isin(rows["demonstration"])]
+            yield (model, dataset, variant, rounds, mode), rows, same
+
+
+def fits(rows: pd.DataFrame) -> bool:
+    return len(rows) > 0 and not (rows["status"] == DOES_NOT_FIT).any()
+
+
+def by_position(rows: pd.DataFrame) -> dict[float, Estimate]:
+    """Accuracy in each fifth of the prompt, by where the gold label's examples stand."""
+    rows = rows[rows["position"].notna() & (rows["status"] != DOES_NOT_FIT)]
+    bins = rows.groupby((rows["position"] * POSITION_BINS).astype(int))
+    return {part["position"].mean(): stats.mean(part, "correct") for _, part in bins}
+
+
+def position_table(items: pd.DataFrame) -> pd.DataFrame:
+    table = [
+        {"model": model, "dataset": dataset, "mode": mode, "order": order}
+        | {"position": round(100 * place)}
+        | accuracy.row()
+        for (model, dataset, variant, _, mode), rows, main in against_scattered(items)
+        if variant == "grouped"
+        for order, side in ((SCATTERED, main), (variant, rows))
+        for place, accuracy in by_position(side).items()
+    ]
+    return pd.DataFrame(table)
+
+
+def confusions(items: pd.DataFrame, most: int = 5) -> pd.DataFrame:
+    """The labels most often taken for one another, in all answers of the main condition."""
+    tables = []
+    for _, rows in groups(of_models(items), "model", "dataset"):
+        # Only an answer that is one label has a position.
+        wrong = rows[(rows["variant"] == SCATTERED) & rows["position"].notna()]
+        wrong = wrong[(wrong["status"] == OK) & (wrong["correct"] == 0)]
+        pair = ["model", "dataset", "gold", "prediction"]
+        counts = wrong.drop_duplicates([*pair, "item"]).groupby(pair).size()
+        tables.append(counts.nlargest(most).rename("items").reset_index())
+    return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
+
+
+def outputs(items: pd.DataFrame, most: int = 10) -> pd.DataFrame:
+    """The first raw outputs of each model on each dataset, in the first mode that was run."""
+    tables = []
+    for _, rows in groups(of_models(items), "model", "dataset"):
+        rows = rows[(rows["variant"] == SCATTERED) & (rows["mode"] == rows["mode"].iloc[0])]
+        rows = rows.head(most)[["model", "dataset", "input", "gold", "output", "status"]]
+        ends = [text if len(text) <= 200 else "…" + text[-199:] for text in rows["input"]]
+        tables.append(rows.assign(input=ends))
+    return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
+
+
+def marked(rows: list[dict[str, Any]]) -> pd.DataFrame:
+    """A few item rows, for a reader."""
+    table = pd.DataFrame(rows, columns=["mode", "gold", "prediction", "status", "correct"])
+    return table.assign(correct=table["correct"].astype("Int64"))
+
+
+def dataset_table(summary: pd.DataFrame, datasets: dict[str, dict[str, Any]]) -> pd.DataFrame:
+    """The thesis's table 4.1, as this run's tokenizers count, beside the published lengths."""
+    table, reference = [], published()
+    rows = of_models(wide(summary))
+    for (model, dataset), run in groups(rows[rows["variant"] == SCATTERED], "model", "dataset"):
+        theirs = reference[reference["dataset"] == dataset]
+        table.append(
+            {
+                "model": model,
+                "dataset": dataset,
+                "labels": len(datasets[dataset]["counts"]),
+                "metric": run["metric"].iloc[0],
+                "rounds": _span(run["rounds"]),
+                "examples": _span(run["examples"]),
+                "prompt tokens": _span(run["tokens"]),
+                "published, 1–5 rounds": _span(theirs["tokens"]),
+            }
+        )
+    return pd.DataFrame(table)
+
+
+def _span(values: pd.Series) -> str:
+    ends = values.dropna().agg(["min", "max"]).dropna()
+    return "–".join(dict.fromkeys(f"{end:,.0f}" for end in ends))
+
+
+def published(variant: str = SCATTERED) -> pd.DataFrame:
+    """The thesis's scores (Li 2024, tables 4.4 to 4.10), all by free generation."""
+    table = pd.read_csv(Path(__file__).with_name("published.csv"))
+    return table[table["variant"] == variant]

@@ -1,0 +1,146 @@
+"""Summaries, figures and verdicts, on scripted models whose behaviour is known."""
+
+import re
+import zlib
+
+import pandas as pd
+import pytest
+
+from icl_utils.longicl import Benchmark, baselines, charts, conditions, evaluate, findings, scores
+from icl_utils.report.results import Results
+
+LABELS = {f"l{i}": 4 for i in range(20)}
+
+
+def reader(knows):
+    """A reply that is right where `knows(label, labels shown, luck from 0 to 1)`."""
+
+    def reply(prompt):
+        *shown, label = re.findall("<(.*)>", prompt)
+        luck = zlib.crc32(prompt.encode()) / 2**32
+        return f" {label}\n" if knows(label, shown, luck) else " pass\n"
+
+    return reply
+
+
+@pytest.fixture
+def study(scripted):
+    def run(models, datasets, rounds=(1,), variants=(), repeats=5, context=None, cap=None):
+        results, rows = Results("longiclbench"), []
+        for model, knows in models.items():
+            lm = scripted(reader(knows), context)
+            results.models[model] = {"recurrent": model == "mamba"}
+            for data in datasets:
+                results.datasets[data.name] = data.describe()
+                benchmark = Benchmark(data, 100, max_examples=cap)
+                for repeat in range(repeats):
+                    for variant, n in conditions(rounds, variants, 1, 3):
+                        trial = benchmark.trial(n, repeat, variant)
+                        found = evaluate(lm, trial, "free") + (
+                            baselines(trial) if repeats < 5 else []
+                        )
+                        rows += [row | {"model": model, "dataset": data.name} for row in found]
+        results.items = pd.DataFrame(rows)
+        return results
+
+    return run
+
+
+def verdict(results, key):
+    return next(row["verdict"] for row in findings.claims(results) if row["key"] == key)
+
+
+def always(*_):
+    return True
+
+
+def never(*_):
+    return False
+
+
+@pytest.mark.parametrize(
+    ("accuracy", "expected"), [((0.2, 0.8, 0.8), "holds"), ((0.1, 0.3, 1), "fails")]
+)
+def test_rounds(study, toy, accuracy, expected):
+    model = {"m": lambda label, shown, luck: luck < accuracy[len(shown) // 20 - 1]}
+    results = study(model, [toy(LABELS, 20)], rounds=(1, 2, 3))
+    assert verdict(results, "rounds_level_off") == expected
+    results.items = results.items.query("demonstration < 4")
+    assert verdict(results, "rounds_level_off") == "inconclusive"
+
+
+def test_a_model_that_reads_only_the_end_is_hurt_by_grouping(study, toy):
+    recent = {"m": lambda label, shown, luck: label in shown[-20:]}
+    results = study(recent, [toy(LABELS, 20)], variants=["grouped"])
+    assert verdict(results, "grouping_hurts") == verdict(results, "late_labels_win") == "holds"
+    grouped = scores.position_table(results.items).query("order == 'grouped'")
+    assert grouped["value"].tolist() == [0, 0, 0, 75, 100]
+    table = scores.variant_table(scores.summary(results.items), results.items)
+    assert table["change"].item().startswith("−65.0")
+    steady = study({"m": always}, [toy(LABELS, 20)], variants=["grouped"])
+    assert verdict(steady, "grouping_hurts") == "inconclusive"
+
+
+def test_length(study, toy):
+    sets = [toy({f"l{i}": 1 for i in range(n)}, 20, name=f"n{n}") for n in range(5, 35, 5)]
+    tiring = {"m": lambda label, shown, luck: luck > len(shown) / 32}
+    assert verdict(study(tiring, sets), "longer_is_harder") == "holds"
+    assert verdict(study(tiring, sets[:3]), "longer_is_harder") == "inconclusive"
+
+
+def test_discovery_needs_a_model_that_learns_something(study, toy):
+    sets = [toy(LABELS, 50, name="Discovery"), toy({"a": 1, "b": 1}, 20)]
+    easy_only = {"m": lambda label, *_: label in "ab"}
+    assert verdict(study(easy_only, sets), "discovery_defeats") == "holds"
+    assert verdict(study({"m": always}, sets), "discovery_defeats") == "fails"
+    assert verdict(study({"m": never}, sets), "discovery_defeats") == "inconclusive"
+
+
+def test_architectures(study, toy):
+    key, sets = "transformers_beat_recurrent", [toy(LABELS)]
+    assert verdict(study({"llama": always, "mamba": never}, sets), key) == "holds"
+    assert verdict(study({"llama": never, "mamba": always}, sets), key) == "fails"
+    assert verdict(study({"llama": always, "gpt": never}, sets), key) == "not tested"
+
+
+def test_overflow_and_invalid_answers_are_told_apart_from_wrong_ones(study, toy):
+    results = study({"m": never}, [toy(LABELS)], rounds=(1, 3), repeats=1, context=1000)
+    summary = scores.summary(results.items)
+    short, long = scores.scoreboard(summary).to_dict("records")
+    assert short["score"].startswith("0.0 [") and short["invalid %"] == 100
+    assert long["score"] == "does not fit" and long["tokens"] > 1000
+    values = summary.query("mode == 'free' and rounds == 3").set_index("metric")["value"]
+    assert pd.isna(values["accuracy"]) and values["does not fit"] == 100
+    [free] = [line for line in charts.by_length(summary).panels[0].data if line.name == "free"]
+    assert list(free.x) == [short["tokens"]]
+    assert "100% of answers are invalid" in findings.sentences(summary)[0]
+
+
+@pytest.mark.parametrize("limit", [{"context": 1000}, {"cap": 30}, {"context": 10}])
+def test_a_demonstration_that_is_not_whole_decides_nothing(study, toy, limit):
+    results = study({"m": always}, [toy(LABELS)], (1, 2, 3), ["grouped"], **limit)
+    assert {row["verdict"] for row in findings.claims(results)} == {"not tested"}
+
+
+def test_published_models_are_drawn_only_beside_their_own_dataset(study, toy):
+    sets = [toy(LABELS, name="BANKING77"), toy(LABELS)]
+    summary = scores.summary(study({"m": always}, sets, repeats=1).items)
+    panels = charts.by_length(summary).panels
+    assert [sum(t.name == "published models" for t in p.data) for p in panels] == [13, 0]
+    bars = {bar.name: list(bar.x) for bar in charts.by_dataset(summary).panels[0].data}
+    assert bars["published best"] == ["BANKING77"] and len(bars["free"]) == 2
+    values = scores.published()["value"]
+    assert (len(values), (values == 0).sum()) == (385, 157)  # as the chapter says
+
+
+def test_a_run_with_no_items_has_empty_tables_and_no_verdict():
+    results = Results("longiclbench", models={"m": {}})
+    items, summary = results.items, scores.summary(results.items)
+    tables = [
+        *(scores.scoreboard(summary), scores.variant_table(summary, items)),
+        *(scores.dataset_table(summary, {}), scores.confusions(items), scores.outputs(items)),
+        *(charts.by_length(summary).table, charts.by_dataset(summary).table),
+        charts.by_position(items).table,
+    ]
+    assert all(table.empty for table in tables) and findings.sentences(summary) == []
+    assert {row["verdict"] for row in findings.claims(results)} == {"not tested"}
