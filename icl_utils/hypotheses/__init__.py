@@ -1,7 +1,9 @@
 """The three hypotheses of Li, Hou, Sachan and Cotterell (2024): tasks, maps and learners."""
 
 from icl_utils.hypotheses.answers import icl, worked_example
+from icl_utils.hypotheses.curves import Curves
 from icl_utils.hypotheses.learners import full_regression, linear, logistic_regression
+from icl_utils.hypotheses.mappings import mapping_scores
 from icl_utils.hypotheses.prompt_maps import merging, permutation
 from icl_utils.hypotheses.response_maps import (
     altered_labels,
@@ -14,6 +16,7 @@ from icl_utils.hypotheses.sampling import Protocol
 from icl_utils.hypotheses.tasks import PromptMap, ResponseMap, Task, tau
 
 __all__ = [
+    "Curves",
     "PromptMap",
     "Protocol",
     "ResponseMap",
@@ -24,6 +27,7 @@ __all__ = [
     "icl",
     "linear",
     "logistic_regression",
+    "mapping_scores",
     "merging",
     "natural_words",
     "permutation",

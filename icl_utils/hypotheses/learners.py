@@ -16,13 +16,14 @@ from sklearn.linear_model import LogisticRegression
 from icl_utils.data import Example
 from icl_utils.hypotheses import vocabulary
 from icl_utils.hypotheses.answers import item_rows
-from icl_utils.hypotheses.sampling import Sample
+from icl_utils.hypotheses.sampling import Protocol, Sample
 from icl_utils.hypotheses.tasks import Task
 
 if TYPE_CHECKING:
     from icl_utils.lm import LanguageModel
 
 C = 1.0  # scikit-learn's default, fixed before any result
+MOST_EXAMPLES = 10_000  # for `full_regression`, so that it takes seconds
 
 
 def logistic_regression(lm: LanguageModel, task: Task, sample: Sample) -> pd.DataFrame:
@@ -34,9 +35,10 @@ def logistic_regression(lm: LanguageModel, task: Task, sample: Sample) -> pd.Dat
 
 
 def full_regression(
-    lm: LanguageModel, task: Task, pairs: Sequence[Example], samples: Sequence[Sample]
+    lm: LanguageModel, task: Task, samples: Sequence[Sample], seed: int = 0
 ) -> pd.DataFrame:
-    """The same regression, fitted once to `pairs` and asked the queries of every sample."""
+    """The same regression, fitted once to the training set and asked every sample's queries."""
+    pairs = Protocol(1, 1, seed).draw(task, [MOST_EXAMPLES]).episodes[0].pairs
     rows = pd.concat([item_rows(task, sample.at(1)) for sample in samples], ignore_index=True)
     queries = [Example(text, gold) for text, gold in zip(rows.input, rows.gold, strict=True)]
     predictions = _fit_predict(lm, task, pairs, queries)

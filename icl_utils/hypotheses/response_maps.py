@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -89,8 +89,20 @@ class WordLists:
     sources: Mapping[str, str]
 
     @property
-    def lacking(self) -> list[str]:
-        return [label for label, words in self.words.items() if not words]
+    def problem(self) -> str:
+        """Why there is no mapping, if `maps` finds none."""
+        lacking = [repr(label) for label, words in self.words.items() if not words]
+        if not lacking:
+            return "the labels have too few words that differ."
+        more = f" and {len(lacking) - 3} more" if len(lacking) > 3 else ""
+        return f"WordNet has no one-token word of that kind for {', '.join(lacking[:3])}{more}."
+
+    def rows(self, **condition: Any) -> list[dict[str, Any]]:
+        """A row for each label, for a table."""
+        return [
+            condition | {"label": label, "words": ", ".join(words), "source": self.sources[label]}
+            for label, words in self.words.items()
+        ]
 
     def maps(self, count: int, seed: int = 0) -> list[ResponseMap]:
         """Up to `count` different mappings, none of which gives two labels one word."""

@@ -10,10 +10,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from icl_utils.data import Example
+from icl_utils.errors import UserError
 from icl_utils.hypotheses.tasks import Task
 from icl_utils.seeds import rng
 
@@ -40,9 +42,10 @@ class Sample:
             for length in self.lengths:
                 yield replace(episode, pairs=episode.pairs[:length])
 
-    def at(self, length: int) -> Sample:
-        """The same episodes at one length, or at the longest drawn if that is shorter."""
-        return replace(self, lengths=[min(length, max(self.lengths))])
+    def at(self, length: int | None) -> Sample:
+        """The same episodes at one length: at most the longest drawn, which is the default."""
+        longest = max(self.lengths)
+        return replace(self, lengths=[min(length or longest, longest)])
 
 
 @dataclass(frozen=True)
@@ -53,8 +56,15 @@ class Protocol:
     queries_per_demonstration: int = 16
     seed: int = 0
 
+    @classmethod
+    def of(cls, parameters: Any) -> Protocol:
+        """From a chapter's parameters."""
+        return cls(parameters.test_size, parameters.queries_per_demonstration, parameters.seed)
+
     def draw(self, task: Task, lengths: Sequence[int], repeat: int = 0) -> Sample:
         """Test items, dealt out to independent demonstrations. L stops at the training size."""
+        if not lengths:
+            raise UserError("`lengths` is empty. Give at least one demonstration length.")
         lengths = sorted({min(length, len(task.train)) for length in lengths})
         items = _distinct(self._rng("queries", task, repeat), len(task.test), self.test_size)
         episodes = []

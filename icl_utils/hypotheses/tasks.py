@@ -111,7 +111,7 @@ class ResponseMap:
         return ResponseMap({label: self(word) for label, word in first.words.items()})
 
 
-def tau(g: ResponseMap, template: str = BARE_PAIRS) -> Task:
-    """τ_g. Its name holds only the labels, so datasets with the same labels share its prompts."""
+def tau(g: ResponseMap, template: str | None = None) -> Task:
+    """τ_g, as bare pairs by default. Datasets with the same labels share its name and prompts."""
     pairs = [Example(label, label) for label in g.words]
-    return Task(f"τ_g of {list(g.words)}", pairs, pairs, g.words, template)
+    return Task(f"τ_g of {list(g.words)}", pairs, pairs, g.words, template or BARE_PAIRS)

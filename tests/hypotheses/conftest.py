@@ -5,6 +5,7 @@ from transformers import AutoTokenizer
 from icl_utils import load_dataset
 from icl_utils.hypotheses import Task
 from icl_utils.lm import DoesNotFit, LanguageModel
+from icl_utils.lm.base import Usage
 
 
 class Scripted(LanguageModel):
@@ -16,7 +17,10 @@ class Scripted(LanguageModel):
     def __init__(self, tokenizer, answer, abilities, longest):
         self.tokenizer, self.answer, self.longest = tokenizer, answer, longest
         self.abilities = frozenset(abilities)
-        self.asked = []
+        self.asked, self.usage, self.size = [], Usage(), None
+
+    def describe(self):
+        return {"parameters": self.size}
 
     def encode(self, prompts):
         return [np.array(ids) for ids in self.tokenizer(prompts)["input_ids"]]

@@ -108,7 +108,7 @@ def test_no_mapping_gives_two_labels_one_word():
 def test_wordnet_stands_in_for_a_missing_list_or_says_that_it_cannot(lm):
     lists = natural_words(lm, ["Refunds", "positive", "card_arrival_7"], "synonym")
     assert "repayment" in lists.words["Refunds"] and lists.sources["Refunds"] == "WordNet"
-    assert lists.lacking == ["card_arrival_7"] and lists.maps(5) == []
+    assert lists.problem.endswith("for 'card_arrival_7'.") and lists.maps(5) == []
 
 
 def test_wordnet_agrees_with_well_known_entries():

@@ -1,0 +1,20 @@
+"""Tables 1 and 2 of the paper, worded to stand beside our numbers."""
+
+import csv
+from functools import cache
+from importlib.resources import files
+
+
+def published(dataset: str, quantity: str) -> str | None:
+    """Such as "92.7 (sd 15.2)"; None for a dataset that the paper does not use."""
+    for row in _rows():
+        if dataset in row["dataset"].split("/") and row["quantity"] == quantity:
+            extras = ", ".join(f"{name} {row[name]}" for name in ("sd", "t", "p") if row[name])
+            return f"{row['value']} ({extras})".replace("-", "−") if row["value"] else "undefined"
+    return None
+
+
+@cache
+def _rows() -> list[dict[str, str]]:
+    lines = (files(__package__) / "published.csv").read_text("utf-8").splitlines()
+    return list(csv.DictReader(lines))

@@ -1,0 +1,8 @@
+models: [HuggingFaceTB/SmolLM2-135M]
+datasets: [sst2]
+samples: true
+lengths: [1, 4, 16]
+repeats: 5
+test_size: 16
+queries_per_demonstration: 16
+control_repeats: 4
