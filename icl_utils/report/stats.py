@@ -80,7 +80,10 @@ def micro_f1(rows: pd.DataFrame, correct: str, predicted: str, gold: str) -> Est
 
 
 def macro_f1(rows: pd.DataFrame, prediction: str = "prediction", gold: str = "gold") -> Estimate:
-    """Macro-F1 in percent for each demonstration, averaged over demonstrations."""
+    """Macro-F1 in percent for each demonstration, averaged over demonstrations.
+
+    An empty prediction is wrong, without being a class of its own.
+    """
     rows = rows[rows[prediction].notna()] if len(rows) else rows
     if rows.empty:
         return Estimate()
@@ -90,6 +93,7 @@ def macro_f1(rows: pd.DataFrame, prediction: str = "prediction", gold: str = "go
     scores, influence = np.zeros(len(groups)), np.zeros(len(rows))
     for g, members in enumerate(groups):
         wanted, given = (x[members, None] == np.arange(len(classes)) for x in (golds, predictions))
+        given &= classes != ""
         counts = np.c_[wanted & given, wanted.astype(float) + given]
         scores[g], influence[members] = _jackknife(counts, _f1)
     for score, members in zip(scores, groups, strict=True):
