@@ -1,3 +1,4 @@
+preset: cpu
 models: [HuggingFaceTB/SmolLM2-135M, HuggingFaceTB/SmolLM2-360M, HuggingFaceTB/SmolLM2-1.7B]
 datasets: [cr, sst2, ag_news]
 samples: false

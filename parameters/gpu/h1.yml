@@ -1,3 +1,4 @@
+preset: gpu
 models: [Qwen/Qwen2.5-7B]
 datasets: [cr, sst2, ag_news]
 samples: false

@@ -1,3 +1,4 @@
+preset: paper
 models: [meta-llama/Llama-2-70b-hf]
 dtype: float16
 datasets: [cr, sst2, ag_news, dbpedia]

@@ -1,3 +1,4 @@
+preset: smoke
 models: [HuggingFaceTB/SmolLM2-135M]
 datasets: [sst2]
 samples: true

@@ -11,6 +11,8 @@ import pandas as pd
 import pytest
 import yaml
 
+from icl_utils.hypotheses import natural_words, synonym_orders
+
 ROOT = Path(__file__).parents[2]
 TEAMS = {"billing": "invoice", "billing error": "overcharged", "17": "parcel"}
 
@@ -85,7 +87,8 @@ def test_h1_tells_a_learner_from_a_selector(run, scripted, tickets):
 
 
 def test_h2_finds_pa_unlearned_only_if_the_ordinary_task_is_learned(run, scripted, tickets):
-    options = {"lengths": [24], "test_size": 60, "repeats": 12, "control_repeats": 0} | tickets
+    options = {"lengths": [24], "test_size": 60, "queries_per_demonstration": 60, "repeats": 12}
+    options |= {"control_repeats": 0, "mappings": 0} | tickets
     found = verdicts(run("h2", scripted(learner), **options))
     assert [found[k] for k in ("pa_near_chance", "pa_below_ra", "regression_learns_pa")] == [
         "holds"
@@ -93,10 +96,8 @@ def test_h2_finds_pa_unlearned_only_if_the_ordinary_task_is_learned(run, scripte
     assert verdicts(run("h2", scripted(), **options))["pa_near_chance"] == "inconclusive"
 
 
-def test_h3_finds_an_effect_that_was_planted(run, scripted, tmp_path):
+def test_h3_finds_an_effect_that_was_planted(run, scripted):
     """This model copies a response the less surely the harder the word, in τ_g and in RA."""
-    from icl_utils.hypotheses import natural_words, synonym_orders
-
     lm, labels = scripted(), ["negative", "positive"]
     lists = [natural_words(lm, labels, kind) for kind in ("synonym", "antonym", "keyword")]
     levels = [*enumerate(synonym_orders(lm, labels, 3)), *((0, found) for found in lists)]
@@ -112,6 +113,7 @@ def test_h3_finds_an_effect_that_was_planted(run, scripted, tmp_path):
     rows = [(f"about the {label} no {i}", label) for i in range(150) for label in labels]
     data = pd.DataFrame(rows, columns=["text", "label"])
     options = {"mappings": 40, "mapping_demonstrations": 16, "test_size": 48, "orders": 3}
+    options |= {"natural_mappings": 12}
     assert set(verdicts(run("h3", lm, datasets=[data], **options)).values()) == {"holds"}
 
 
@@ -128,7 +130,7 @@ def test_a_model_that_only_writes_runs_what_it_can(run, scripted, tickets):
 @pytest.mark.parametrize("longest", [0, 10**6])
 def test_few_rows_and_prompts_that_never_fit_still_give_a_page(run, scripted, name, longest):
     data = pd.DataFrame({"text": list("abcdefgh"), "label": ["x_1", "y_2"] * 4})
-    results = run(name, scripted(longest=longest), datasets=[data])
+    results = run(name, scripted(longest=longest), datasets=[data], mappings=3)
     asked = results.items[results.items.method != "trained"]
     assert set(asked.status) == {"ok" if longest else "does not fit"}
     assert "holds" not in set(results.claims.query("key != 'linear_beats_icl'").verdict)

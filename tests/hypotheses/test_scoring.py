@@ -63,7 +63,7 @@ def test_chance_is_one_in_k_on_balanced_classes():
 def test_no_blind_guesser_beats_chance_on_unbalanced_classes(shares):
     rows = answers(0, 0, repeats=300, size=16, shares=shares)
     guessers = [rows.prediction, "a", np.random.default_rng(1).permutation(rows.gold)]
-    best = max(np.mean(sklearn_f1(rows.assign(prediction=guess))) for guess in guessers)
+    best = max(scoring.macro_f1_by(rows.assign(prediction=g), ["repeat"]).mean() for g in guessers)
     assert best > 40 and scoring.chance(rows, 3) == pytest.approx(best, abs=2)
 
 
