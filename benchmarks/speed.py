@@ -1,0 +1,179 @@
+"""Time icl-book and its peers in turn, on the same weights, prompts and threads.
+
+python -m benchmarks.speed --data DIR [--gguf FILE] [--device cuda] [--random-weights CONFIG]
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+
+from benchmarks.jobs import make_jobs, matrix_rate, needed_flops
+
+HERE = Path(__file__).parent
+OURS = "icl-book"
+
+
+class System:
+    def __init__(self, name: str, python: str, setup: dict[str, Any], stack: ExitStack) -> None:
+        command = [python, str(HERE / "systems.py"), name, json.dumps(setup)]
+        threads = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS"], str(setup["threads"]))
+        self.name = name
+        self.process: Any = stack.enter_context(
+            subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=os.environ | threads
+            )
+        )
+        self.run({"kind": "generate", "prompts": ["Warm up"], "max_new_tokens": 2}, None)
+
+    def run(self, job: dict[str, Any], setting: Any) -> tuple[float, Any]:
+        setting = setting or ({"batch_size": 1} if self.name == "harness" else {})
+        self.process.stdin.write(json.dumps(job | {"setting": setting}).encode() + b"\n")
+        self.process.stdin.flush()
+        if not (line := self.process.stdout.readline()):
+            sys.exit(f"{self.name} stopped: see its error above.")
+        seconds, answers = json.loads(line)
+        return seconds, answers
+
+
+def main() -> None:
+    options = parse_arguments()
+    on_cpu = options.device == "cpu"
+    dtype = options.dtype or ("float32" if on_cpu else "bfloat16")
+    torch.set_num_threads(options.threads)
+    jobs = make_jobs(options.data, fresh_queries=8 if on_cpu else 128)
+    batch_sizes = [1, 2, 4] if on_cpu else [1, 4, 8, 16, 32]
+    settings = {
+        "harness": [{"batch_size": size} for size in batch_sizes],
+        "llama.cpp": [{"flash_attn": flash} for flash in (True, False)],
+    }
+    with ExitStack() as stack:
+        model = options.model
+        if options.random_weights:
+            model = stack.enter_context(TemporaryDirectory())
+            save_random_model(options.random_weights, options.model, options.device, dtype, model)
+        setup = {"model": model, "device": options.device, "dtype": dtype}
+        setup |= {"threads": options.threads, "gguf": options.gguf}
+        python = options.peers or install_peers()
+        ours = System(OURS, sys.executable, setup, stack)
+        names = ["harness", "llama.cpp"] if options.gguf else ["harness"]
+        peers = [System(name, python, setup, stack) for name in names]
+
+        print(
+            "| Job | System | Median seconds (range) | Ratio | Agreement |\n|---|---|---|---|---|"
+        )
+        for name in options.jobs:
+            rivals = [peer for peer in peers if peer.name == "harness" or name == "generate"]
+            seconds, answers = compare(name, jobs[name], ours, rivals, settings, options.repeats)
+            if name == "generate":
+                achieved = needed_flops(model, jobs[name], answers) / seconds
+                rate = matrix_rate(options.device, dtype)
+                share = f"{achieved / 1e9:,.0f} of {rate / 1e9:,.0f} GFLOP/s"
+                print(f"| {name} | needed arithmetic | {share} | {achieved / rate:.0%} | |")
+
+
+def compare(
+    name: str,
+    job: dict[str, Any],
+    ours: System,
+    peers: list[System],
+    settings: dict[str, list[Any]],
+    repeats: int,
+) -> tuple[float, Any]:
+    """Print a row for each system, and return our median and our answers."""
+    parts = {ours: job} | {peer: sample(name, job, settings, peer) for peer in peers}
+    best, times, answers = {ours: None}, {ours: []}, {}
+    for peer in peers:
+        trials = [(*peer.run(parts[peer], setting), setting) for setting in settings[peer.name]]
+        seconds, answers[peer], best[peer] = min(trials, key=lambda trial: trial[0])
+        times[peer] = [seconds]
+    for repeat in range(repeats):
+        for system in parts:
+            if len(times[system]) <= repeat:
+                seconds, answers[system] = system.run(parts[system], best[system])
+                times[system].append(seconds)
+    for system, part in parts.items():
+        scale = size(job) / size(part)
+        low, middle, high = (scale * pick(times[system]) for pick in (min, median, max))
+        remarks = [f"{key} {value}" for key, value in (best[system] or {}).items()]
+        remarks += [f"scaled up from {size(part)} of {size(job)}"] * (scale > 1)
+        label = system.name + (f" ({'; '.join(remarks)})" if remarks else "")
+        agrees = "" if system is ours else agreement(part, answers[system], ours, answers[ours])
+        ratio = middle / median(times[ours])
+        row = f"| {name} | {label} | {middle:,.2f} ({low:,.2f} to {high:,.2f}) | {ratio:,.2f}× |"
+        print(f"{row} {agrees} |", flush=True)
+    return median(times[ours]), answers[ours]
+
+
+def sample(
+    name: str, job: dict[str, Any], settings: dict[str, Any], peer: System
+) -> dict[str, Any]:
+    """The harness runs the demonstration for every request, so one batch shows its rate."""
+    count = settings["harness"][-1]["batch_size"]
+    if peer.name != "harness" or name == "unshared":
+        return job
+    if name == "generate":
+        return job | {"prompts": job["prompts"][:count]}
+    return job | {"prompts": job["prompts"][:1], "labels": job["labels"][:count]}
+
+
+def size(job: dict[str, Any]) -> int:
+    return len(job["prompts"]) * len(job.get("labels", [None]))
+
+
+def agreement(part: dict[str, Any], theirs: Any, ours: System, our_answers: Any) -> str:
+    if part["kind"] == "generate":
+        same = sum(a == b for a, b in zip(theirs, our_answers, strict=False))
+        return f"{same} of {len(theirs)} texts equal"
+    _, scores = ours.run(part | {"kind": "score"}, None)
+    return f"scores within {np.abs(np.ravel(scores) - theirs).max():.1g}"
+
+
+def save_random_model(config: str, tokenizer: str, device: str, dtype: str, folder: str) -> None:
+    torch.manual_seed(0)
+    with torch.device(device):
+        shape = AutoConfig.from_pretrained(config)
+        AutoModelForCausalLM.from_config(shape, dtype=getattr(torch, dtype)).save_pretrained(folder)
+    AutoTokenizer.from_pretrained(tokenizer).save_pretrained(folder)
+    torch.cuda.empty_cache()
+
+
+def install_peers() -> str:
+    folder = HERE.parent / ".venv-peers"
+    python = str(folder / "bin" / "python")
+    if not (folder / "installed").exists():
+        subprocess.run([sys.executable, "-m", "venv", str(folder)], check=True)
+        install = [python, "-m", "pip", "install", "-r", str(HERE / "peers.txt")]
+        subprocess.run(install, check=True, env={"CMAKE_ARGS": "-DGGML_NATIVE=ON", **os.environ})
+        (folder / "installed").touch()
+    return python
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add, jobs = parser.add_argument, ["generate", "choose", "unshared"]
+    add("--data", type=Path, help="the data folder")
+    add("--model", default="HuggingFaceTB/SmolLM2-135M")
+    add("--random-weights", metavar="CONFIG", help="a config.json; --model gives the tokenizer")
+    add("--gguf", help="the same weights as float16 GGUF; llama.cpp is left out without it")
+    add("--peers", metavar="PYTHON", help="a Python that has the peers (default: install them)")
+    add("--device", default="cpu")
+    add("--dtype")
+    add("--threads", type=int, default=torch.get_num_threads())
+    add("--repeats", type=int, default=3)
+    add("--jobs", nargs="+", choices=jobs, default=jobs)
+    return parser.parse_args()
+
+
+if __name__ == "__main__":
+    main()

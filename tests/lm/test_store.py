@@ -1,0 +1,97 @@
+import shutil
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from icl_utils import load_model
+from icl_utils.errors import UserError
+from icl_utils.lm.store import Store, digest
+
+PROMPTS = [f"Review: film {n} of the year\nSentiment:" for n in range(40)]
+LABELS = [" positive", " negative\n", " org:founded"]
+
+
+def ask(lm):
+    return (
+        lm.score(PROMPTS, LABELS).tolist(),
+        lm.choose(PROMPTS, LABELS).tolist(),
+        lm.generate(PROMPTS, 3),
+        lm.generate(PROMPTS[:1] * 3, 3, temperature=1),
+        lm.generate(PROMPTS, choices=LABELS),
+    )
+
+
+def test_stored_calls_cost_nothing(llama, tmp_path):
+    first, second = load_model(llama, store=tmp_path), load_model(llama, store=tmp_path)
+    assert ask(first) == ask(second)
+    assert first.usage.computed_tokens > second.usage.computed_tokens == 0
+
+
+def test_an_interrupted_call_keeps_its_finished_waves(llama, exact, tmp_path, monkeypatch):
+    undisturbed, lm = exact(llama), exact(llama, store=tmp_path)
+    expected = undisturbed.score(PROMPTS, LABELS)
+    lm._backend.engine.pass_size, forward = 8, lm._backend.engine.forward
+
+    def interrupted(*args, **options):
+        if lm.usage.computed_tokens > 0.7 * undisturbed.usage.computed_tokens:
+            raise KeyboardInterrupt
+        return forward(*args, **options)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(lm._backend.engine, "forward", interrupted)
+        lm.score(PROMPTS, LABELS)
+    before = lm.usage.computed_tokens
+    np.testing.assert_allclose(lm.score(PROMPTS, LABELS), expected, atol=1e-3)
+    assert lm.usage.computed_tokens - before < 0.6 * undisturbed.usage.computed_tokens
+
+
+def test_other_weights_dtypes_and_candidates_are_never_answered_from_the_store(tiny, tmp_path):
+    folder = tiny()
+    old = load_model(folder, dtype="float32", store=tmp_path).score(PROMPTS, LABELS)
+    for dtype, labels in (("bfloat16", LABELS), ("float32", LABELS[:2])):
+        lm = load_model(folder, dtype=dtype, store=tmp_path)
+        lm.score(PROMPTS, labels)
+        assert lm.usage.computed_tokens
+    weights = f"{folder}/model.safetensors"
+    shutil.copystat(weights, other := f"{tiny(seed=1)}/model.safetensors")
+    shutil.copy2(other, weights)  # the same size and date
+    assert not np.allclose(load_model(folder, "cpu", store=tmp_path).score(PROMPTS, LABELS), old)
+
+
+def test_damage_is_reported_and_never_returned(tmp_path):
+    store = Store(tmp_path)
+    store.write({b"key": [-1.25]})
+    store.path.write_bytes(store.path.read_bytes().replace(b"-1.25", b"-7.25"))
+    with pytest.raises(UserError, match="damaged"):
+        store.read([b"key"])
+    store.path.write_bytes(b"not a database" * 100)
+    with pytest.raises(UserError, match=r"damaged.*Delete"):
+        Store(tmp_path)
+
+
+def test_a_full_disk_is_reported_and_keeps_what_was_stored(tmp_path, monkeypatch):
+    store, connect = Store(tmp_path), sqlite3.connect
+    store.write({b"kept": 1})
+
+    def cramped(*args, **options):
+        db = connect(*args, **options)
+        db.execute("PRAGMA max_page_count = 2")
+        return db
+
+    monkeypatch.setattr(sqlite3, "connect", cramped)
+    with pytest.raises(UserError, match="disk is full"):
+        store.write({b"large": "x" * 100_000})
+    assert store.read([b"kept", b"large"]) == {b"kept": 1}
+
+
+def test_a_newer_format_is_refused_by_name(tmp_path):
+    with closing(sqlite3.connect(Store(tmp_path).path)) as db:
+        db.execute("PRAGMA user_version = 7")
+    with pytest.raises(UserError, match="format 7"):
+        Store(tmp_path)
+
+
+def test_keys_tell_apart_where_parts_end():
+    assert digest(b"ab", b"c") != digest(b"a", b"bc")
