@@ -1,0 +1,77 @@
+"""Exact answer match on MetaQA with five exemplars: retrieved drafts, and path ranking.
+
+python benchmarks/kbqa_metaqa.py DATA MODEL {retrieved,paths} [--store DIR]
+
+The 200 test questions of a hop are divided among five draws of exemplars.
+"""
+
+import argparse
+import time
+
+from scipy.stats import binomtest
+
+from icl_utils.kbqa.answering import Outcome, answer
+from icl_utils.kbqa.benchmarks import Benchmark, load_benchmark
+from icl_utils.kbqa.binder import Limits
+from icl_utils.kbqa.drafts import copy_nearest, prompt, write_drafts
+from icl_utils.kbqa.paths import PathRanker
+from icl_utils.kbqa.questions import Question
+from icl_utils.lm import LanguageModel, load_model
+from icl_utils.seeds import rng
+
+SHOTS, DRAWS, SEED = 5, 5, 0
+LIMITS = Limits(relations=1)  # the thesis's m on MetaQA
+
+
+def report(what: str, questions: list[Question], outcomes: list[Outcome]) -> None:
+    right = sum(o.vote().answers in q.answers for q, o in zip(questions, outcomes, strict=True))
+    low, high = binomtest(right, len(questions)).proportion_ci(method="wilson")
+    print(f"  {what}: {right / len(questions):.1%} ({low:.1%} to {high:.1%})", flush=True)
+
+
+def bind(data: Benchmark, questions: list[Question], drafts: list[str]) -> list[Outcome]:
+    pairs = zip(questions, drafts, strict=True)
+    return [answer(data.kb, q.text, [draft], LIMITS, data.exclude_topic) for q, draft in pairs]
+
+
+def retrieved(lm: LanguageModel, data: Benchmark, questions: list[Question]) -> None:
+    prompts = [prompt(data.kb, data.pool.nearest(q.text, SHOTS), q.text, True) for q in questions]
+    drafts = [
+        (found or [""])[0]
+        for found in write_drafts(lm, prompts, 1, greedy_first=True, max_tokens=64)
+    ]
+    report("KB-BINDER(1)-R", questions, bind(data, questions, drafts))
+    copies = [str(copy_nearest(data.kb, data.pool, q.text)) for q in questions]
+    report("nearest exemplar, no model", questions, bind(data, questions, copies))
+
+
+def paths(lm: LanguageModel, data: Benchmark, questions: list[Question]) -> None:
+    ranker, asked, outcomes = PathRanker(data.kb, data.hops, data.exclude_topic), [], []
+    for draw in range(DRAWS):
+        exemplars = data.pool.random(SHOTS, rng(SEED, data.name, "exemplars", draw))
+        share = questions[draw::DRAWS]
+        found = ranker.answer(lm, exemplars, [question.text for question in share])
+        report(f"draw {draw}", share, found)
+        asked += share
+        outcomes += found
+    report("path ranking", asked, outcomes)
+
+
+if __name__ == "__main__":
+    methods = {"retrieved": retrieved, "paths": paths}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data")
+    parser.add_argument("model")
+    parser.add_argument("method", choices=methods)
+    parser.add_argument("--store")
+    options = parser.parse_args()
+    model = load_model(options.model, store=options.store)
+    for hops in (1, 2, 3):
+        benchmark, start = load_benchmark(f"metaqa-{hops}hop", options.data), time.perf_counter()
+        test = benchmark.sample(200, SEED)
+        print(benchmark.name)
+        report("gold drafts", test, bind(benchmark, test, [str(q.draft) for q in test]))
+        methods[options.method](model, benchmark, test)
+        print(
+            f"  {time.perf_counter() - start:.0f} s; {model.usage.computed_tokens:,} tokens so far"
+        )

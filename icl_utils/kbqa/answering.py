@@ -1,0 +1,100 @@
+"""From a question's drafts to its answer: parse, bind, vote."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from icl_utils.kbqa.backends import EndpointDown, QueryFailed
+from icl_utils.kbqa.binder import Binding, Limits, Search
+from icl_utils.kbqa.forms import Form, Name, Node, entities, rewrite
+from icl_utils.kbqa.kb import KnowledgeBase
+from icl_utils.kbqa.parsing import MalformedForm
+from icl_utils.kbqa.questions import TOPIC
+from icl_utils.kbqa.retrieval import Encoder
+from icl_utils.kbqa.sparql import Exclusion
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """What became of one draft."""
+
+    text: str
+    status: str
+    draft: Form | None = None
+    bindings: Sequence[Binding] = ()
+    offered: frozenset[str] = frozenset()  # the candidate entities and relations so far
+    budget_hit: bool = False
+
+
+class Vote(NamedTuple):
+    status: str
+    form: Form | None = None
+    answers: frozenset[str] = frozenset()
+    votes: int = 0
+
+
+@dataclass(frozen=True)
+class Outcome:
+    attempts: list[Attempt] = field(default_factory=list)
+
+    def first(self, drafts: int) -> "Outcome":
+        return Outcome(self.attempts[:drafts])
+
+    def vote(self) -> Vote:
+        """Each choice of entities in each draft casts one vote. Ties go to the first seen."""
+        bindings = [binding for attempt in self.attempts for binding in attempt.bindings]
+        if not bindings:
+            # A failed query may have hidden an answer, so it is named before all else.
+            mild = {"malformed draft": 2, "no answer": 1}
+            return Vote(min((a.status for a in self.attempts), key=lambda s: mild.get(s, 0)))
+        answers, votes = Counter(binding.answers for binding in bindings).most_common(1)[0]
+        return Vote("ok", next(b.form for b in bindings if b.answers == answers), answers, votes)
+
+
+def answer(
+    kb: KnowledgeBase,
+    question: str,
+    drafts: Sequence[str] | None,
+    limits: Limits,
+    exclude_topic: Exclusion = "answers",
+    encoder: Encoder | None = None,
+) -> Outcome:
+    """Bind each draft. With None for drafts, the prompt did not fit the model."""
+    if drafts is None:
+        return Outcome([Attempt("", "does not fit")])
+    search = kb.binder(encoder).search(question, limits, exclude_topic)
+    attempts = {text: _attempt(search, text) for text in dict.fromkeys(drafts)}
+    return Outcome([attempts[text] for text in drafts])
+
+
+def _attempt(search: Search, text: str) -> Attempt:
+    try:
+        draft = search.kb.parse(text)
+    except MalformedForm:
+        return Attempt(text, "malformed draft")
+    # As in the thesis on MetaQA, an entity that the question marks is taken from the question.
+    marked = TOPIC.search(search.question)
+    try:
+        bindings = search.bind(with_topic(draft, marked[1]) if marked else draft)
+        status = "ok" if bindings else "no answer"
+    except QueryFailed as failure:
+        bindings, status = [], status_of(failure)
+    return Attempt(text, status, draft, bindings, frozenset(search.offered), search.spent)
+
+
+def status_of(failure: QueryFailed) -> str:
+    """A failed query is one question's status, but a dead endpoint would fail them all."""
+    if isinstance(failure, EndpointDown):
+        raise failure
+    return failure.status
+
+
+def with_topic(draft: Form, topic: str) -> Form:
+    """A draft of one entity, about another. Any other draft stays as it is."""
+    found = set(entities(draft))
+
+    def swap(node: Node) -> Node:
+        return Name(topic) if node in found else node
+
+    return rewrite(draft, swap) if len(found) == 1 else draft

@@ -1,0 +1,194 @@
+"""Logical forms as trees. `str(form)` is an S-expression that parses back to the same tree."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+XSD = "http://www.w3.org/2001/XMLSchema#"
+COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">="}
+NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?")
+DATE = re.compile(r"[0-9]{4}(-[0-9]{2}(-[0-9]{2}(T[0-9:.]+)?)?)?")
+
+
+def _enclose(text: str, left: str, right: str) -> str:
+    return left + text.replace("\\", "\\\\").replace(right, "\\" + right) + right
+
+
+def _identifier(text: str) -> str:
+    return text if re.fullmatch(r"[^\W\d][\w.\-]*", text) else _enclose(text, "<", ">")
+
+
+@dataclass(frozen=True)
+class Entity:
+    id: str
+
+    def __str__(self) -> str:
+        return _identifier(self.id)
+
+
+@dataclass(frozen=True)
+class Name:
+    """The entities with exactly this name."""
+
+    text: str
+
+    def __str__(self) -> str:
+        return _enclose(self.text, "[", "]")
+
+
+@dataclass(frozen=True)
+class Class:
+    id: str
+
+    def __str__(self) -> str:
+        return _identifier(self.id)
+
+
+@dataclass(frozen=True)
+class Literal:
+    value: str
+    datatype: str = ""
+
+    def __str__(self) -> str:
+        plain = NUMBER.fullmatch(self.value) or DATE.fullmatch(self.value)
+        text = self.value if plain else _enclose(self.value, '"', '"')
+        return f"{text}^^{self.datatype}" if self.datatype else text
+
+
+@dataclass(frozen=True)
+class Relation:
+    id: str
+    reverse: bool = False
+
+    def flipped(self) -> "Relation":
+        return Relation(self.id, not self.reverse)
+
+    def __str__(self) -> str:
+        return f"(R {_identifier(self.id)})" if self.reverse else _identifier(self.id)
+
+
+@dataclass(frozen=True)
+class Join:
+    """The subjects whose `relation` value is in `target`."""
+
+    relation: Relation
+    target: "Form"
+
+    def __str__(self) -> str:
+        return f"(JOIN {self.relation} {self.target})"
+
+
+@dataclass(frozen=True)
+class And:
+    left: "Form"
+    right: "Form"
+
+    def __str__(self) -> str:
+        return f"(AND {self.left} {self.right})"
+
+
+@dataclass(frozen=True)
+class Count:
+    members: "Form"
+
+    def __str__(self) -> str:
+        return f"(COUNT {self.members})"
+
+
+@dataclass(frozen=True)
+class Superlative:
+    """The members with the greatest or least value at the end of `path`, ties kept."""
+
+    operator: str
+    members: "Form"
+    path: tuple[Relation, ...]
+
+    def __str__(self) -> str:
+        chain = str(self.path[-1])
+        for relation in reversed(self.path[:-1]):
+            chain = f"(JOIN {relation} {chain})"
+        return f"({self.operator} {self.members} {chain})"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    operator: str
+    relation: Relation
+    value: Literal
+
+    def __str__(self) -> str:
+        return f"({self.operator} {self.relation} {self.value})"
+
+
+@dataclass(frozen=True)
+class During:
+    """TC: the members whose period, which starts at `relation`, overlaps a year or NOW."""
+
+    members: "Form"
+    relation: Relation
+    time: str
+
+    def __str__(self) -> str:
+        return f"(TC {self.members} {self.relation} {self.time})"
+
+
+Form = Entity | Name | Class | Literal | Join | And | Count | Superlative | Comparison | During
+Node = Form | Relation
+
+
+def walk(node: Any) -> Iterator[Node]:
+    """Every node of a tree, outermost first."""
+    if isinstance(node, tuple):
+        for step in node:
+            yield from walk(step)
+    elif not isinstance(node, str | bool):
+        yield node
+        for field in fields(node):
+            yield from walk(getattr(node, field.name))
+
+
+def rewrite(node: Any, change: Callable[[Node], Node]) -> Any:
+    """The tree with `change` applied to every node, innermost first."""
+    if isinstance(node, str | bool):
+        return node
+    if isinstance(node, tuple):
+        return tuple(rewrite(step, change) for step in node)
+    parts = {field.name: rewrite(getattr(node, field.name), change) for field in fields(node)}
+    return change(replace(node, **parts))
+
+
+def entities(form: Form) -> tuple[Entity | Name, ...]:
+    return tuple(node for node in walk(form) if isinstance(node, Entity | Name))
+
+
+def relations(form: Form) -> tuple[str, ...]:
+    return tuple(node.id for node in walk(form) if isinstance(node, Relation))
+
+
+def frame(form: Form) -> str:
+    """The logical frame: what remains when entities, relations and classes are masked."""
+
+    def mask(node: Node) -> Node:
+        if isinstance(node, Entity | Name):
+            return Name("entity")
+        if isinstance(node, Relation):
+            return Relation("relation")
+        return Class("class") if isinstance(node, Class) else node
+
+    return str(rewrite(form, mask))
+
+
+def as_path(form: Form) -> tuple[Relation, ...]:
+    """The steps outwards from the entity of a chain of JOINs; empty for any other form."""
+    steps: tuple[Relation, ...] = ()
+    while isinstance(form, Join):
+        steps, form = (form.relation, *steps), form.target
+    return steps if isinstance(form, Entity | Name) else ()
+
+
+def follow(start: Form, path: tuple[Relation, ...]) -> Form:
+    """The chain of JOINs that walks `path` from `start`."""
+    for relation in path:
+        start = Join(relation, start)
+    return start

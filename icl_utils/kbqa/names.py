@@ -1,0 +1,84 @@
+"""Search over entity names, on disk in SQLite, so that millions need no memory."""
+
+import re
+import sqlite3
+import unicodedata
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+from icl_utils.errors import UserError
+
+MAX_HOMONYMS = 1_000
+_MAX_WORDS = 30
+
+
+class Entry(NamedTuple):
+    name: str
+    id: str
+    popularity: float | None = None
+
+
+def words(text: str) -> list[str]:
+    """Lower-case words with no accents; underscores and punctuation only divide them."""
+    if not text.isascii():
+        letters = unicodedata.normalize("NFKD", text)
+        text = "".join(c for c in letters if not unicodedata.category(c).startswith("M"))
+    return re.findall(r"[^\W_]+", text.casefold())
+
+
+def _key(text: str) -> str:
+    return " ".join(words(text)) or text.strip()
+
+
+def build(path: Path, entries: Iterable[Entry]) -> None:
+    with closing(sqlite3.connect(path)) as db:
+        db.executescript(
+            "PRAGMA journal_mode = OFF; CREATE TABLE names (key, name, id, popularity);"
+        )
+        db.executemany("INSERT INTO names VALUES (?,?,?,?)", ((_key(e.name), *e) for e in entries))
+        db.executescript(
+            """CREATE INDEX by_key ON names (key);
+            CREATE VIRTUAL TABLE search USING fts5 (key);
+            INSERT INTO search SELECT DISTINCT key FROM names ORDER BY key;"""
+        )
+
+
+def read_facc1(path: Path) -> Iterator[Entry]:
+    """GrailQA's FACC1 surface map, a line at a time: surface form, score and id, with tabs."""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        for number, line in enumerate(file, start=1):
+            try:
+                if line.strip():
+                    name, score, id = line.rstrip().split("\t")
+                    yield Entry(name, id, float(score))
+            except ValueError:
+                raise UserError(
+                    f"{path.name}, line {number}: expected a name, a score and an id, with tabs."
+                ) from None
+
+
+class NameIndex:
+    def __init__(self, path: Path) -> None:
+        address = path.resolve().as_uri() + "?immutable=1"
+        self.db = sqlite3.connect(address, uri=True, check_same_thread=False)
+
+    def exact(self, text: str) -> list[Entry]:
+        """The entities of this name, whatever its case, accents and punctuation."""
+        rows = self.db.execute(
+            "SELECT name, id, popularity FROM names WHERE key = ? "
+            "ORDER BY popularity DESC, name = ? DESC, id LIMIT ?",
+            (_key(text), text, MAX_HOMONYMS),
+        )
+        return [Entry(*row) for row in rows]
+
+    def nearest(self, text: str) -> list[Entry]:
+        """The entities of the best name by BM25."""
+        terms = [f'"{word}"' for word in words(text)[:_MAX_WORDS]]
+        # Names with every word are few, and are found without ranking all that have "the".
+        for joiner in (" AND ", " OR ") if terms else ():
+            query = "SELECT key FROM search WHERE search MATCH ? ORDER BY rank, rowid LIMIT 1"
+            if best := self.db.execute(query, (joiner.join(terms),)).fetchone():
+                return self.exact(best[0])
+        return []

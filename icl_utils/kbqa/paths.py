@@ -1,0 +1,149 @@
+"""Path ranking, our addition: list the paths that the graph offers, and let the model pick.
+
+A small model seldom writes a whole form rightly, but it can tell which of a few fits a question.
+"""
+
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from icl_utils.kbqa.answering import Attempt, Outcome, status_of
+from icl_utils.kbqa.backends import QueryFailed
+from icl_utils.kbqa.binder import Binding, Limits
+from icl_utils.kbqa.drafts import one_line
+from icl_utils.kbqa.forms import Form, Join, Relation, as_path, relations
+from icl_utils.kbqa.kb import KnowledgeBase
+from icl_utils.kbqa.questions import Question
+from icl_utils.kbqa.sparql import Exclusion
+from icl_utils.kbqa.topics import find_topic, mask
+from icl_utils.lm import LanguageModel, where_fits
+
+CONTENT_FREE = "N/A"
+# Subtracting the whole prior would also discard what the exemplars show about likely paths.
+CALIBRATION = 0.5
+_LISTED_WORDS = 60
+
+
+class Offer(NamedTuple):
+    """A question with its topic masked, and the forms that the graph offers, by their wording."""
+
+    question: str
+    forms: dict[str, list[Form]]
+    status: str = "no answer"  # should no form have one
+    budget_hit: bool = False
+
+
+@dataclass(frozen=True)
+class PathRanker:
+    kb: KnowledgeBase
+    hops: Collection[int]
+    exclude_topic: Exclusion = "answers"
+    limits: Limits = Limits()  # noqa: RUF009  # frozen
+
+    def wording(self, path: Sequence[Relation]) -> str:
+        """As in "movie -> actor -> movie -> director"."""
+        ends = [self.kb.vocabulary.ends(step) for step in path]
+        return " -> ".join([ends[0][0], *(end for _, end in ends)])
+
+    def prompt(self, exemplars: Sequence[Question], question: str) -> str:
+        words = sorted({word for ends in self.kb.vocabulary.roles.values() for word in ends})
+        if not words:
+            words = [self.kb.vocabulary.ends(Relation(id, True))[1] for id in self.kb.relations]
+        header = f"Relations: {', '.join(words)}\n\n" if len(words) <= _LISTED_WORDS else ""
+        shown = "".join(
+            f"Question: {one_line(mask(e))}\nPath: {self.wording(as_path(e.draft))}\n\n"
+            for e in exemplars
+            if as_path(e.draft)
+        )
+        return f"{header}{shown}Question: {one_line(question)}\nPath:"
+
+    def offer(self, question: str) -> Offer:
+        if not (topic := find_topic(self.kb, question)):
+            return Offer(question, {})
+        binder = self.kb.binder(None)
+        ids = binder.entities(topic.name, self.limits.entities)
+        if f"[{topic.name}]" in question:  # brackets hold an exact name
+            ids = [id for id in ids if id in self.kb.named(topic.name)] or ids
+        try:
+            found, budget_hit = self._explore([binder.entity(id) for id in ids])
+        except QueryFailed as failure:
+            return Offer(topic.masked, {}, status_of(failure))
+        forms: dict[str, list[Form]] = {}
+        for form in sorted(found, key=self._changes_of_role):
+            forms.setdefault(self.wording(as_path(form)), []).append(form)
+        return Offer(topic.masked, dict(sorted(forms.items())), budget_hit=budget_hit)
+
+    def _explore(self, frontier: list[Form]) -> tuple[list[Form], bool]:
+        found: list[Form] = []
+        deadline, seen = time.monotonic() + self.limits.seconds, 0
+        for hop in range(1, max(self.hops) + 1):
+            sources, frontier = frontier, []
+            for source in sources:
+                if seen >= self.limits.candidates or time.monotonic() > deadline:
+                    return found, True
+                onward = [Join(s, source) for s in self.kb.steps_from(source, self.exclude_topic)]
+                frontier += onward
+                found += onward if hop in self.hops else []
+                seen += len(onward)
+        return found, False
+
+    def _changes_of_role(self, form: Form) -> int:
+        """Of paths that read alike, "writer -> movie" means the movies that they wrote."""
+        ends = [self.kb.vocabulary.ends(step) for step in as_path(form)]
+        return sum(arrival != start for (_, arrival), (start, _) in pairwise(ends))
+
+    def scores(
+        self, lm: LanguageModel, exemplars: Sequence[Question], offers: Sequence[Offer]
+    ) -> list[dict[str, float] | None]:
+        """Each offer's calibrated scores, best first; None where the prompt does not fit."""
+        wordings = sorted({text for offer in offers for text in offer.forms})
+        # A wording that starts another would always outscore it, unless both are closed.
+        end = "\n" if any(b.startswith(a) for a, b in pairwise(wordings)) else ""
+        if not wordings:
+            return [{} for _ in offers]
+        asked = [
+            (CONTENT_FREE, wordings),
+            *((o.question, list(o.forms)) for o in offers if o.forms),
+        ]
+        prompts = [self.prompt(exemplars, question) for question, _ in asked]
+        candidates = [[f" {text}{end}" for text in texts] for _, texts in asked]
+        prior, *rows = where_fits(lm.score, prompts, candidates)
+        remaining, results = iter(rows), list[dict[str, float] | None]()
+        for offer in offers:
+            if not offer.forms:
+                results.append({})
+            elif (row := next(remaining)) is None or prior is None:
+                results.append(None)
+            else:
+                texts = list(offer.forms)
+                calibrated = row - CALIBRATION * prior[[wordings.index(text) for text in texts]]
+                order = np.argsort(-calibrated, kind="stable")
+                results.append({texts[i]: float(calibrated[i]) for i in order})
+        return results
+
+    def outcome(self, offer: Offer, scores: dict[str, float] | None) -> Outcome:
+        """The best path that has an answer once the topic is excluded."""
+        status = "does not fit" if scores is None else offer.status
+        forms = [form for alike in offer.forms.values() for form in alike]
+        offered = frozenset(
+            id for form in forms for id in (*relations(form), *self.kb.topics(form))
+        )
+        ranked = [(text, form) for text in scores or () for form in offer.forms[text]]
+        try:
+            for text, form in ranked:
+                if answers := self.kb.execute(form, self.exclude_topic):
+                    bindings = [Binding(form, frozenset(answers))]
+                    return Outcome([Attempt(text, "ok", form, bindings, offered, offer.budget_hit)])
+        except QueryFailed as failure:
+            status = status_of(failure)
+        return Outcome([Attempt("", status, offered=offered, budget_hit=offer.budget_hit)])
+
+    def answer(
+        self, lm: LanguageModel, exemplars: Sequence[Question], questions: Sequence[str]
+    ) -> list[Outcome]:
+        offers = [self.offer(question) for question in questions]
+        return list(map(self.outcome, offers, self.scores(lm, exemplars, offers)))

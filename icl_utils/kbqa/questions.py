@@ -1,0 +1,153 @@
+"""Questions with their gold forms and answers, and the readers of each benchmark's files."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from icl_utils.data.files import read_json, read_text
+from icl_utils.kbqa import vocabulary
+from icl_utils.kbqa.backends import canonical
+from icl_utils.kbqa.forms import (
+    XSD,
+    And,
+    During,
+    Entity,
+    Form,
+    Join,
+    Literal,
+    Name,
+    Node,
+    Relation,
+    Superlative,
+    follow,
+    rewrite,
+)
+from icl_utils.kbqa.parsing import parse
+
+TOPIC = re.compile(r"\[(.+)\]")
+
+
+@dataclass(frozen=True)
+class Question:
+    id: str
+    text: str
+    form: Form | None
+    answers: tuple[frozenset[str], ...] = ()  # one set for each accepted reading
+    names: Mapping[str, str] = field(default_factory=dict)  # of the form's entities, by id
+    level: str = ""  # i.i.d., compositional or zero-shot
+
+    @property
+    def draft(self) -> Form:
+        """The gold form as a model should write it, with names in place of ids."""
+
+        def named(node: Node) -> Node:
+            known = isinstance(node, Entity) and self.names.get(node.id)
+            return Name(known) if known else node
+
+        return rewrite(self.form, named)
+
+
+def read_metaqa(folder: Path, split: str) -> list[Question]:
+    """One hop's folder. The question types give the gold forms, and are used for nothing else."""
+    operations = vocabulary.for_graph(list(vocabulary.WIKIMOVIES), {}).operations
+    lines = read_text(folder / "vanilla" / f"qa_{split}.txt").splitlines()
+    types = read_text(folder / f"qa_{split}_qtype.txt").split()
+    questions = []
+    for number, (line, kind) in enumerate(zip(lines, types, strict=True)):
+        text, answers = line.split("\t")
+        path = tuple(operations[f"{a}_to_{b}"] for a, b in pairwise(kind.split("_to_")))
+        form = follow(Name(TOPIC.findall(text)[0]), path)
+        questions.append(
+            Question(f"{split}-{number}", text, form, (frozenset(answers.split("|")),))
+        )
+    return questions
+
+
+def read_pathquestion(path: Path) -> list[Question]:
+    questions = []
+    for number, line in enumerate(read_text(path).splitlines()):
+        text, listed, walk = line.split("\t")
+        *stops, _, first = walk.split("#")
+        answers = frozenset(filter(None, listed[len(first) + 1 : -1].split("/")))
+        form = follow(Name(stops[0]), tuple(Relation(id, reverse=True) for id in stops[1::2]))
+        questions.append(Question(str(number), text, form, (answers,)))
+    return questions
+
+
+def read_grailqa(path: Path) -> list[Question]:
+    """GrailQA, or GraphQuestions in GrailQA's format or AgentBench's."""
+    questions = []
+    for row in read_json(path):
+        nodes = row.get("graph_query", {}).get("nodes", [])
+        names = {n["id"]: n["friendly_name"] for n in nodes if n["node_type"] == "entity"}
+        names |= {id: name for name, id in row.get("entities", {}).items()}
+        answers = frozenset(_value(answer["answer_argument"]) for answer in row["answer"])
+        form = parse(row["s_expression"]) if row.get("s_expression") else None
+        level = row.get("level", "")
+        questions.append(Question(str(row["qid"]), row["question"], form, (answers,), names, level))
+    return questions
+
+
+def read_webqsp(path: Path) -> list[Question]:
+    """WebQSP's own files, or records with an `SExpr` converted from its SPARQL."""
+    content = read_json(path)
+    if isinstance(content, dict):
+        return [_native_webqsp(row) for row in content["Questions"]]
+    return [
+        Question(
+            row["QuestionId"],
+            row["RawQuestion"],
+            rewrite(parse(row["SExpr"]), _time_macro),
+            (frozenset(_value(a["kb_id"]) for a in row["answers"]),) if "answers" in row else (),
+            row["mid2name"],
+        )
+        for row in content
+    ]
+
+
+def _value(text: str) -> str:
+    """A gold answer, spelt as the back ends spell theirs."""
+    return canonical(text, XSD + "double") if "." in text else text
+
+
+def _time_macro(node: Node) -> Node:
+    match node:
+        case And(Join(Relation(id), Literal(year)), members) if id.endswith(".time_macro"):
+            start = Relation(id.removesuffix("time_macro") + "from")
+            return During(members, start, "NOW" if year == "2015" else year[:4])
+    return node
+
+
+def _native_webqsp(row: dict[str, Any]) -> Question:
+    parses = row["Parses"]
+    answers = tuple(frozenset(_value(a["AnswerArgument"]) for a in p["Answers"]) for p in parses)
+    best = next((p for p in parses if p["InferentialChain"] and p["TopicEntityMid"]), None)
+    if not best:
+        return Question(row["QuestionId"], row["RawQuestion"], None, answers)
+    names = {c["Argument"]: c["EntityName"] for c in best["Constraints"] if c["EntityName"]}
+    names[best["TopicEntityMid"]] = best["TopicEntityName"]
+    return Question(row["QuestionId"], row["RawQuestion"], _webqsp_form(best), answers, names)
+
+
+def _webqsp_form(reading: dict[str, Any]) -> Form:
+    """WebQSP has no S-expressions, but annotates a chain of relations and its constraints."""
+    form: Form = Entity(reading["TopicEntityMid"])
+    time, order = reading["Time"], reading["Order"]
+    for node, id in enumerate(reading["InferentialChain"]):
+        form = Join(Relation(id, reverse=True), form)
+        for rule in reading["Constraints"]:
+            if rule["SourceNodeIndex"] != node:
+                continue
+            relation, argument = Relation(rule["NodePredicate"]), rule["Argument"]
+            if rule["Operator"] == "Equal":
+                target = Entity(argument) if rule["ArgumentType"] == "Entity" else Literal(argument)
+                form = And(Join(relation, target), form)
+            elif time and rule["Operator"] == "LessOrEqual":
+                form = During(form, relation, "NOW" if time["IsRelativeToNow"] else argument[:4])
+        if order and order["SourceNodeIndex"] == node and order["NodePredicate"]:
+            operator = "ARGMAX" if order["SortOrder"] == "Descending" else "ARGMIN"
+            form = Superlative(operator, form, (Relation(order["NodePredicate"]),))
+    return form

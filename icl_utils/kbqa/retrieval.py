@@ -1,0 +1,94 @@
+"""BM25 over relations, classes and exemplars, optionally joined with a dense encoder."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+import numpy as np
+from rank_bm25 import BM25Plus
+
+from icl_utils.kbqa.conventions import local_name
+from icl_utils.kbqa.names import words
+
+Encoder = Callable[[list[str]], np.ndarray]
+SPARSE_WEIGHT = 0.1  # Pyserini's hybrid score is dense + 0.1 × BM25
+
+
+def terms(text: str) -> list[str]:
+    """Words less their commonest English endings, with camelCase divided."""
+    divided = words(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text))
+    return [re.sub(r"(?<=\w{3})(ies|ing|ed|es|(?<!s)s|e|y)$", "", word) for word in divided]
+
+
+class BM25:
+    def __init__(self, documents: Sequence[list[str]]) -> None:
+        # With delta = 0 this is plain BM25 with a positive idf, which small collections need.
+        self.index = BM25Plus([words or [""] for words in documents], k1=0.9, b=0.4, delta=0)
+        self.index.doc_len = np.array(self.index.doc_len)  # else it is converted on every call
+        self.holders = defaultdict(list)
+        for position, counts in enumerate(self.index.doc_freqs):
+            for term in counts:
+                self.holders[term].append(position)
+
+    def scores(self, query: Iterable[str]) -> np.ndarray:
+        """rank-bm25 would visit every document for every term; only those that have it count."""
+        scores = np.zeros(self.index.corpus_size)
+        for term in query:
+            if holders := self.holders.get(term):
+                scores[holders] += self.index.get_batch_scores([term], holders)
+        return scores
+
+
+class SchemaIndex:
+    """Ranks relations or classes for a drafted one. `glosses` add words to an id's own."""
+
+    def __init__(
+        self,
+        ids: Iterable[str],
+        glosses: Mapping[str, str] | None = None,
+        encoder: Encoder | None = None,
+    ) -> None:
+        self.ids = sorted(set(ids))
+        self.positions = {id: position for position, id in enumerate(self.ids)}
+        self.texts = [f"{_short(id)} {(glosses or {}).get(id, '')}" for id in self.ids]
+        documents = [terms(t) + _spellings(id) for id, t in zip(self.ids, self.texts, strict=True)]
+        self.bm25 = BM25(documents or [[]])
+        self.encoder = encoder
+        self.vectors: dict[str, np.ndarray] = {}
+
+    def top(
+        self, drafted: str, question: str, limit: int, among: Iterable[str] | None = None
+    ) -> dict[str, float]:
+        """The best ids with their scores, in order. The draft's own words count twice."""
+        own = terms(_short(drafted)) + _spellings(drafted)
+        scores = self.bm25.scores(2 * own + terms(question))
+        kept = np.arange(len(self.ids))
+        if among is not None:
+            kept = np.array(
+                sorted({self.positions[id] for id in among if id in self.positions}), int
+            )
+        if not self.encoder:
+            kept = kept[scores[kept] > 0]
+        elif kept.size:
+            texts = [f"{drafted} {question}", *(self.texts[position] for position in kept)]
+            query, *vectors = self._encode(self.encoder, texts)
+            scores[kept] = np.array(vectors) @ query + SPARSE_WEIGHT * scores[kept]
+        if drafted in self.positions:  # an id that the graph has needs no second guess
+            scores[self.positions[drafted]] = scores.max() + 1
+        best = kept[np.argsort(-scores[kept], kind="stable")[:limit]]
+        return {self.ids[position]: float(scores[position]) for position in best}
+
+    def _encode(self, encoder: Encoder, texts: list[str]) -> list[np.ndarray]:
+        if new := [text for text in dict.fromkeys(texts) if text not in self.vectors]:
+            vectors = encoder([" ".join(words(text)) for text in new])
+            self.vectors.update(zip(new, vectors, strict=True))
+        return [self.vectors[text] for text in texts]
+
+
+def _short(id: str) -> str:
+    return local_name(id) if "://" in id else id
+
+
+def _spellings(id: str) -> list[str]:
+    """Extra terms that match only a whole last segment, or a whole id."""
+    return ["." + _short(id).rpartition(".")[2].casefold(), "=" + id]

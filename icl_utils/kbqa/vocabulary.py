@@ -1,0 +1,81 @@
+"""Readable names for relations: what stands at the two ends of each."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from icl_utils.errors import UserError
+from icl_utils.kbqa.conventions import local_name
+from icl_utils.kbqa.forms import Form, Relation, as_path, entities
+
+# MetaQA's graph is WikiMovies. These are the words of the thesis's operations.
+WIKIMOVIES = {
+    "directed_by": ("movie", "director"),
+    "has_genre": ("movie", "genre"),
+    "has_imdb_rating": ("movie", "rating"),
+    "has_imdb_votes": ("movie", "votes"),
+    "has_tags": ("movie", "tag"),
+    "in_language": ("movie", "language"),
+    "release_year": ("movie", "year"),
+    "starred_actors": ("movie", "actor"),
+    "written_by": ("movie", "writer"),
+}
+_METAQA_SPELLINGS = {"tag": "tags", "rating": "imdbrating", "votes": "imdbvotes"}
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    roles: Mapping[str, tuple[str, str]]
+    operations: Mapping[str, Relation]
+
+    @property
+    def names(self) -> dict[Relation, str]:
+        """Each step's first name among the operations."""
+        return {step: name for name, step in reversed(list(self.operations.items()))}
+
+    def ends(self, step: Relation) -> tuple[str, str]:
+        """What `(JOIN step X)` starts from, and what it arrives at."""
+        if step.id in self.roles:
+            subject, value = self.roles[step.id]
+            return (subject, value) if step.reverse else (value, subject)
+        name = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", local_name(step.id).rpartition(".")[2])
+        return "X", name.lower() if step.reverse else f"inverse of {name.lower()}"
+
+    def nested(self, form: Form) -> str:
+        """A path as nested operations, `movie_to_year(actor_to_movie([Name]))`, if it can be."""
+        names, path = self.names, as_path(form)
+        if not path or not all(step in names for step in path):
+            return str(form)
+        calls = "".join(f"{names[step]}(" for step in reversed(path))
+        return f"{calls}{entities(form)[0]}{')' * len(path)}"
+
+
+def checked(roles: Mapping[str, Sequence[str]]) -> dict[str, tuple[str, str]]:
+    if not isinstance(roles, Mapping):
+        raise UserError(
+            "relation_names maps a relation to two words: directed_by: [movie, director]."
+        )
+    for relation, ends in roles.items():
+        if not isinstance(ends, list | tuple) or len(ends) != 2:
+            raise UserError(
+                f"relation_names: {relation!r} needs two words, for its subject and its object, "
+                "such as [movie, director]."
+            )
+    return {str(relation): (str(ends[0]), str(ends[1])) for relation, ends in roles.items()}
+
+
+def for_graph(relations: Sequence[str], given: Mapping[str, tuple[str, str]]) -> Vocabulary:
+    """The given names, on top of WikiMovies' where the graph has no other relations."""
+    if unknown := sorted(set(given) - set(relations)):
+        raise UserError(f"relation_names has {unknown[0]!r}, which is no relation of the graph.")
+    movies = set(relations) <= WIKIMOVIES.keys()
+    roles = {id: WIKIMOVIES[id] for id in relations if movies} | dict(given)
+    operations: dict[str, Relation] = {}
+    for id, ends in roles.items():
+        subject, value = (re.sub(r"\W+", "_", end) for end in ends)
+        operations.setdefault(f"{subject}_to_{value}", Relation(id, reverse=True))
+        operations.setdefault(f"{value}_to_{subject}", Relation(id))
+    for word, spelling in _METAQA_SPELLINGS.items() if movies else ():
+        if relation := operations.get(f"movie_to_{word}"):
+            operations[f"movie_to_{spelling}"] = relation
+    return Vocabulary(roles, operations)
