@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from icl_utils.data.files import check_size, json_values
+from icl_utils.data.files import check_shape, check_size, json_values
 from icl_utils.errors import UserError
 
 MAX_DEPTH = 32
@@ -95,7 +95,7 @@ def json_frame(numbers: list[int], records: list[Any], name: str) -> pd.DataFram
                 fill(value, row, f"{prefix}{key}.", depth + 1)
                 continue
             if (key := prefix + key) not in columns:
-                check_size(name, len(columns) * len(records))
+                check_shape(name, len(records), len(columns) + 1)
                 columns[key] = [None] * len(records)
             columns[key][row] = value
 
@@ -117,7 +117,8 @@ def parquet(content: bytes, name: str) -> pd.DataFrame:
     try:
         file = pq.ParquetFile(pa.BufferReader(content))
         groups = map(file.metadata.row_group, range(file.num_row_groups))
-        check_size(name, max(sum(g.total_byte_size for g in groups), 20 * file.metadata.num_rows))
+        check_size(name, sum(group.total_byte_size for group in groups))
+        check_shape(name, file.metadata.num_rows, file.metadata.num_columns)
         return file.read().flatten().to_pandas(integer_object_nulls=True, ignore_metadata=True)
     except (pa.ArrowException, OSError):
         raise UserError(f"{name} is a damaged Parquet file. Export it again.") from None
@@ -146,7 +147,7 @@ def _sheet_rows(sheet: Any, name: str) -> list[tuple[int, list[str]]]:
     rows = [(number, [_shown(cell, name) for cell in row]) for number, row in numbered if row]
     # A sheet has no delimiter to mistake, so a cell beyond the header is only a side note.
     width = max((len(row) for _, row in rows), default=0)
-    check_size(name, 8 * width * len(rows))
+    check_shape(name, len(rows), width)
     return [(number, row + [""] * (width - len(row))) for number, row in rows]
 
 

@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import json
+import os
 import re
 import zlib
 from pathlib import Path
@@ -11,6 +12,8 @@ from typing import Any
 from icl_utils.errors import UserError
 
 MAX_BYTES = 2**30
+MAX_COLUMNS = 2_000
+MAX_CELLS = 100_000_000
 
 # UTF-32 comes first: its little-endian mark starts with UTF-16's.
 _MARKS = {
@@ -25,7 +28,7 @@ _FOREIGN_RUN = re.compile(rb"[\x80-\xff]{5}")
 
 def read_bytes(path: str | Path) -> bytes:
     """The file's content, unpacked if it is gzipped."""
-    path = Path(path).expanduser()
+    path = Path(os.path.expanduser(path))
     try:
         with path.open("rb") as file:
             check_size(path.name, path.stat().st_size)
@@ -45,6 +48,14 @@ def check_size(name: str, size: int) -> None:
     if size > MAX_BYTES:
         limit = f"{MAX_BYTES / 2**20:,.0f} MiB"
         raise UserError(f"{name} holds more than the limit of {limit}. Use a part of it.")
+
+
+def check_shape(name: str, rows: int, columns: int) -> None:
+    """A small file can describe a huge table, most of it empty."""
+    if columns > MAX_COLUMNS:
+        raise UserError(f"{name} has more columns than the limit of {MAX_COLUMNS:,}. Drop some.")
+    if rows * columns > MAX_CELLS:
+        raise UserError(f"{name} has more cells than the limit of {MAX_CELLS:,}. Use a part of it.")
 
 
 def read_text(path: str | Path) -> str:

@@ -51,7 +51,7 @@ def _obstacle(hub_id: str) -> str | None:
     from huggingface_hub import HfApi
     from huggingface_hub.errors import HFValidationError, RepositoryNotFoundError
 
-    answer: list[str | None] = ["The Hugging Face hub cannot be reached."]
+    answer: list[str | None] = [f"The Hugging Face hub cannot be reached for {hub_id}."]
 
     def ask() -> None:
         try:

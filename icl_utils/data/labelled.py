@@ -1,113 +1,19 @@
-"""From a user's table to a dataset: find the columns, tidy the labels, split the rows."""
+"""From a user's table to a dataset: tidy the labels, split the rows."""
 
 import hashlib
 import re
 import unicodedata
-from collections.abc import Iterable
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from icl_utils.data.columns import Columns, some
 from icl_utils.data.records import Dataset, Example
 from icl_utils.data.tables import Table
 from icl_utils.errors import UserError
 
 TEST_SHARE = 0.25
 MAX_LABELS = 5_000
-
-# Headings that make a column obvious. Each group is tried before the next.
-_TEXT = (
-    ("text",),
-    ("sentence", "content", "body", "message", "review", "comment", "utterance", "query",
-     "question", "description", "document", "tweet", "input", "texts"),
-)  # fmt: skip
-_LABEL = (
-    ("label_text", "label_name"),
-    ("label",),
-    ("labels", "class", "category", "intent", "sentiment", "topic", "target", "emotion", "tag",
-     "output"),
-)  # fmt: skip
-
-
-@dataclass(frozen=True)
-class Columns:
-    """The text and label columns, where the user has named them."""
-
-    text: str | None = None
-    label: str | None = None
-
-    @property
-    def headings(self) -> list[str]:
-        named = [str(name) for name in (self.text, self.label) if name is not None]
-        return [*named, *(heading for group in _TEXT + _LABEL for heading in group)]
-
-    def find(self, table: Table) -> tuple[str, str]:
-        label = None if self.label is None else _named(table, str(self.label), "label")
-        text = None if self.text is None else _named(table, str(self.text), "text")
-        label = label or _by_heading(table, _LABEL, "label", taken=text)
-        text = text or _by_heading(table, _TEXT, "text", taken=label)
-        text = text or _by_content(table, "text", taken=label)
-        label = label or _by_content(table, "label", taken=text)
-        if text == label:
-            raise UserError(f"{table.name}: text_column and label_column are the same column.")
-        return text, label
-
-
-def _named(table: Table, heading: str, role: str) -> str:
-    found = table.named(heading)
-    exact = [column for column in found if column.strip() == heading]
-    if not found:
-        raise UserError(
-            f"{table.name} has no column {heading!r}. Set {role}_column to one of "
-            f"{some(table.rows)}."
-        )
-    return _only(table, exact or found, role)
-
-
-def _by_heading(
-    table: Table, groups: tuple[tuple[str, ...], ...], role: str, taken: str | None
-) -> str | None:
-    for group in groups:
-        if found := [column for column in table.named(*group) if column != taken]:
-            return _only(table, found, role)
-    return None
-
-
-def _by_content(table: Table, role: str, taken: str | None) -> str:
-    """Labels repeat; texts hardly do, and are longer than an id."""
-    others = [column for column in table.rows if column != taken]
-    if len(table.rows.columns) == 2 and len(others) == 1:
-        return others[0]
-    found = []
-    for column in others:
-        cells = table.rows[column][table.rows[column] != ""]
-        distinct = cells.nunique()
-        if role == "label":
-            fits = 2 <= distinct <= len(cells) / 2 and column not in table.named("split")
-        else:
-            prose = cells.head(200).str.contains(r"[^\W\d]\W? +\w|[^\0-\u0dff]{2}").mean() > 0.5
-            fits = distinct > len(table.rows) / 2 and prose
-        if fits:
-            found.append(column)
-    if not found:
-        raise UserError(
-            f"{table.name} has no obvious {role} column among {some(table.rows)}. "
-            f"Add one headed '{role}', or name it with {role}_column."
-        )
-    return _only(table, found, role)
-
-
-def _only(table: Table, found: list[str], role: str) -> str:
-    if len(found) == 1:
-        return found[0]
-    headings = [column.strip() for column in found]
-    if len(set(headings)) == 1:
-        raise UserError(f"{table.name} has two columns headed {headings[0]!r}. Rename one.")
-    raise UserError(
-        f"{table.name}: the {role} could be in any of the columns {some(headings)}. Name one, "
-        f"as in {{path: {table.name}, {role}_column: {headings[0]}}}."
-    )
 
 
 def dataset(tables: list[Table], columns: Columns, seed: int) -> Dataset:
@@ -185,6 +91,11 @@ def _checked_labels(rows: pd.DataFrame, name: str) -> list[str]:
     if several := [label for label in labels if re.fullmatch(r'\[".*", ".*"\]', label)]:
         place = _place(rows[rows["label"] == several[0]])
         raise UserError(f"{place}: there are several labels, {several[0][:60]}. Keep one a row.")
+    if twins := [label for label in labels if label.endswith(".0") and label[:-2] in labels]:
+        raise UserError(
+            f"{_place(rows[rows['label'] == twins[0]])}: {twins[0]!r} and {twins[0][:-2]!r} are "
+            "both labels. Write them alike if they are one, or rename one of them."
+        )
     return sorted(labels, key=lambda x: re.sub(r"\d+", lambda n: n[0].zfill(20), x.casefold()))
 
 
@@ -235,10 +146,3 @@ def _examples(rows: pd.DataFrame) -> list[Example]:
 
 def _place(rows: pd.DataFrame) -> str:
     return f"{rows['file'].iloc[0]}, row {rows['row'].iloc[0]}"
-
-
-def some(values: Iterable[object], limit: int = 8) -> str:
-    """The first few values, for a message."""
-    values = list(values)
-    shown = ", ".join(repr(v[:60] if isinstance(v, str) else v) for v in values[:limit])
-    return shown + (f" and {len(values) - limit:,} more" if len(values) > limit else "")

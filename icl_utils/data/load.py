@@ -14,6 +14,7 @@ from typing import Any
 import pandas as pd
 
 from icl_utils.data import hub, labelled, published
+from icl_utils.data.columns import Columns, some
 from icl_utils.data.records import Dataset, Example, Passage
 from icl_utils.data.tables import SUFFIXES, Table, frame_table, read_table
 from icl_utils.errors import UserError
@@ -69,7 +70,7 @@ def load_dataset(
     elif isinstance(source, str) and (entry := published.find(source)):
         data = _known(entry, folder, samples)
     else:
-        columns = labelled.Columns(text_column, label_column)
+        columns = Columns(text_column, label_column)
         data = labelled.dataset(_tables(source, folder, columns), columns, seed)
     if label_words is not None:
         data = _relabelled(data, label_words)
@@ -96,7 +97,7 @@ def _from_mapping(
 def _data_folder(data_dir: str | Path | None) -> Path | None:
     if not (named := data_dir or os.environ.get("ICL_BOOK_DATA")):
         return None
-    if not (folder := Path(named).expanduser()).is_dir():
+    if not (folder := Path(os.path.expanduser(named))).is_dir():
         raise UserError(f"The data folder {folder} does not exist. Check --data or ICL_BOOK_DATA.")
     return folder
 
@@ -114,13 +115,13 @@ def _known(entry: published.Published, folder: Path | None, samples: bool) -> Da
 
 def _sample(name: str) -> Dataset:
     table = read_table(Path(__file__).with_name("samples") / f"{name}.tsv")
-    data, model = labelled.dataset([table], labelled.Columns(), seed=0), SAMPLES[name]
+    data, model = labelled.dataset([table], Columns(), seed=0), SAMPLES[name]
     notice = "A small built-in sample of model-written texts: it decides no published claim."
     labels = list(model.labels) or data.labels
     return Dataset(name, data.train, data.test, labels, model.template, "sample", [notice])
 
 
-def _tables(source: Any, folder: Path | None, columns: labelled.Columns) -> list[Table]:
+def _tables(source: Any, folder: Path | None, columns: Columns) -> list[Table]:
     """One table to split, or a training table and a test table."""
     if isinstance(source, pd.DataFrame):
         return [frame_table(source, "DataFrame")]
@@ -133,7 +134,7 @@ def _tables(source: Any, folder: Path | None, columns: labelled.Columns) -> list
             "A dataset is a known name, a hub id, a file, a DataFrame or a (train, test) pair, "
             f"not {repr(source)[:60]}."
         )
-    path = Path(source).expanduser()
+    path = Path(os.path.expanduser(source))
     for place in [path, *([folder / path] if folder else [])]:
         if os.path.isfile(place):
             return [read_table(place, columns.headings)]
@@ -145,6 +146,8 @@ def _tables(source: Any, folder: Path | None, columns: labelled.Columns) -> list
         return _hub_tables(match[1], match[0], folder, columns, config=match[2])
     names = [*published.KNOWN, *SAMPLES]
     close = difflib.get_close_matches(str(source).lower(), names, n=1)
+    if close == [source]:
+        raise UserError(f"{source} has its own split, so it cannot be one side of a pair.")
     hint = f"Did you mean {close[0]}?" if close else f"Known names: {', '.join(names)}."
     raise UserError(f"{source} is not a file, a hub id (owner/name) or a known dataset. {hint}")
 
@@ -153,7 +156,7 @@ def _hub_tables(
     hub_id: str,
     name: str,
     folder: Path | None,
-    columns: labelled.Columns,
+    columns: Columns,
     config: str | None = None,
 ) -> list[Table]:
     """The training split, and the first other split whose labels are not hidden."""
@@ -183,7 +186,7 @@ def _checked_template(template: Any) -> str:
 
 
 def _relabelled(data: Dataset, words: Mapping[Any, Any] | Sequence[Any]) -> Dataset:
-    listed = labelled.some(data.labels)
+    listed = some(data.labels)
     if not isinstance(words, Mapping):
         if not isinstance(words, list | tuple) or len(words) != len(data.labels):
             raise UserError(f"label_words needs one word for each label of {data.name}: {listed}.")

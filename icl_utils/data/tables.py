@@ -13,11 +13,10 @@ from typing import Any
 import pandas as pd
 
 from icl_utils.data import containers
-from icl_utils.data.files import MAX_BYTES, decode, read_bytes
+from icl_utils.data.files import MAX_BYTES, check_shape, decode, read_bytes
 from icl_utils.errors import UserError
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx", ".gz")
-MAX_COLUMNS = 2_000
 _HEAD = 200  # rows that decide the delimiter and the header
 
 Row = tuple[int, list[str]]
@@ -68,7 +67,7 @@ def read_table(path: str | Path, headings: Iterable[str] = ()) -> Table:
 
 
 def frame_table(frame: pd.DataFrame, name: str, numbers: list[int] | None = None) -> Table:
-    _check_width(frame.shape[1], name)
+    check_shape(name, *frame.shape)
     columns = [
         [containers.as_text(value, name) for value in frame.iloc[:, position].tolist()]
         for position in range(frame.shape[1])
@@ -166,7 +165,7 @@ def _grid_table(rows: list[Row], name: str, expected: set[str]) -> Table:
     head = [[cell.strip() for cell in row] for _, row in rows[:_HEAD]]
     start, has_header = _find_header(head, expected)
     width = len(head[start])
-    _check_width(width, name)
+    check_shape(name, len(rows), width)
     header = head[start] if has_header else [""] * width
     notices = [f"{name}: {start} row(s) above the table were skipped."] if start else []
     if not has_header:
@@ -205,11 +204,6 @@ def _find_header(head: list[list[str]], expected: set[str]) -> tuple[int, bool]:
         if _found(head[position], expected):
             return position, True
     return full[0], not recurring(head[full[0]])
-
-
-def _check_width(width: int, name: str) -> None:
-    if width > MAX_COLUMNS:
-        raise UserError(f"{name} has {width:,} columns; the limit is {MAX_COLUMNS:,}. Drop some.")
 
 
 def _found(row: list[str], expected: set[str]) -> int:

@@ -77,14 +77,18 @@ def _classify(examples: Sequence[Record], texts: list[str]) -> tuple[list[str], 
     labels = np.array([example.parts[0].label for example in examples], dtype=object)
     features = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 5), sublinear_tf=True)
     shown = features.fit_transform([example.text for example in examples])
-    asked = features.transform(texts)
-    nearest = labels[(asked @ shown.T).toarray().argmax(axis=1)].tolist()
+    similarity = (features.transform(texts) @ shown.T).toarray()
+    nearest = labels[similarity.argmax(axis=1)].tolist()
     if len(set(labels)) == 1:
         return nearest, nearest
+    # The weights lie in the span of the examples. Fitting there gives the same classifier, with
+    # hundreds of dimensions a label in place of tens of thousands.
+    spread, axes = np.linalg.eigh((shown @ shown.T).toarray())
+    axes, scale = axes[:, spread > 1e-9], np.sqrt(spread[spread > 1e-9])
     # One example a label is the point here, and scikit-learn warns of it.
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        classifier = LogisticRegression(C=10, max_iter=200).fit(shown, labels)
-    return nearest, classifier.predict(asked).tolist()
+        classifier = LogisticRegression(C=10, tol=1e-6, max_iter=500).fit(axes * scale, labels)
+    return nearest, classifier.predict(similarity @ axes / scale).tolist()
 
 
 def _rows(

@@ -1,6 +1,6 @@
 """A dataset as a source of trials: demonstrations and test items under each condition."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -79,7 +79,22 @@ class Benchmark:
             raise UserError(f"No test item of {data.name} has a label with a training example.")
         self.task = task_for(data, labels, instruction)
 
-    def allows(self, variant: str, repeat: int = 0) -> bool:
+    def schedule(
+        self, conditions: Sequence[tuple[str, int]], repeats: int
+    ) -> list[Iterator[Trial]]:
+        """The trials, in steps that can measure progress: a repeat each, as repeats cost alike.
+
+        A lone repeat is a step for each condition.
+        """
+
+        def trials(repeat: int, chosen: Sequence[tuple[str, int]]) -> Iterator[Trial]:
+            return (self.trial(n, repeat, v) for v, n in chosen if self._allows(v, repeat))
+
+        if repeats == 1:
+            return [trials(0, [condition]) for condition in conditions]
+        return [trials(repeat, conditions) for repeat in range(repeats)]
+
+    def _allows(self, variant: str, repeat: int) -> bool:
         """Whether a variant means anything for this dataset and repeat."""
         if variant == "thesis":  # it draws nothing, so a second repeat would be the first again
             return repeat == 0

@@ -1,18 +1,21 @@
 """The chapter's figures, with the thesis's models drawn in grey for reference."""
 
+from typing import Any
+
 import pandas as pd
+import plotly.graph_objects as go
 
 from icl_utils.longicl.answers import BASELINES
 from icl_utils.longicl.benchmark import SCATTERED
 from icl_utils.longicl.scores import groups, of_models, position_table, published, wide
 from icl_utils.report import figures
-from icl_utils.report.figures import Chart
+from icl_utils.report.figures import GREY, Chart
 
 _PANEL = ["model", "dataset"]
 _MEDIAN, _BEST = "published median", "published best"
 
 
-def by_length(summary: pd.DataFrame) -> Chart:
+def by_length(summary: pd.DataFrame, datasets: dict[str, dict[str, Any]]) -> Chart:
     """The thesis's figure 4.2. A model that does not count its tokens is plotted by rounds."""
     rows = _scored(summary, SCATTERED, "thesis")
     rows = rows[(rows["variant"] == SCATTERED) | ~rows["mode"].isin(BASELINES)]
@@ -27,27 +30,36 @@ def by_length(summary: pd.DataFrame) -> Chart:
         y_title="Accuracy or F1 (%)",
         panel=_PANEL,
     )
-    reference = published()
-    for panel, ((_, dataset), _) in zip(chart.panels, groups(rows, *_PANEL), strict=True):
-        theirs = groups(reference[reference["dataset"] == dataset], "model")
-        for i, ((model,), line) in enumerate(theirs):
-            panel.add_scatter(
-                x=line[x].tolist(),
-                y=line["value"].tolist(),
-                mode="lines",
-                line={"color": figures.GREY, "width": 1},
-                opacity=0.5,
-                name="published models",
-                legendgroup="published",
-                showlegend=i == 0,
-                hoverinfo="text",
-                hovertext=[f"{model} (published): {value:g}" for value in line["value"]],
-                zorder=-1,
-            )
+    for panel, ((_, dataset), ours) in zip(chart.panels, groups(rows, *_PANEL), strict=True):
+        _draw_published(panel, dataset, x)
+        panel.update_traces(line_dash="dash", selector=lambda line: line.name in BASELINES)
+        if ours["mode"].isin(BASELINES).any():  # so an answer is one label, and can be guessed
+            chance, style = 100 / len(datasets[dataset]["counts"]), {"color": GREY, "dash": "dot"}
+            panel.add_hline(chance, line=style, name="chance", showlegend=True)
         panel.update_yaxes(range=[-2, 102])
         if x == "tokens":
             panel.update_xaxes(tickvals=None, rangemode="tozero")
     return chart
+
+
+def _draw_published(panel: go.Figure, dataset: str, x: str) -> None:
+    reference = published()
+    for i, ((model,), line) in enumerate(
+        groups(reference[reference["dataset"] == dataset], "model")
+    ):
+        panel.add_scatter(
+            x=line[x].tolist(),
+            y=line["value"].tolist(),
+            mode="lines",
+            line={"color": GREY, "width": 1},
+            opacity=0.5,
+            name="published models",
+            legendgroup="published",
+            showlegend=i == 0,
+            hoverinfo="text",
+            hovertext=[f"{model} (published): {value:g}" for value in line["value"]],
+            zorder=-1,
+        )
 
 
 def by_dataset(summary: pd.DataFrame) -> Chart:

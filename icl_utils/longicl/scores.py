@@ -1,4 +1,4 @@
-"""From item rows to scores, and to the tables that the chapter shows."""
+"""From item rows to scores with intervals."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from icl_utils.longicl.answers import BASELINES, DOES_NOT_FIT, INVALID, OK
+from icl_utils.longicl.answers import BASELINES, DOES_NOT_FIT, INVALID
 from icl_utils.longicl.benchmark import SCATTERED
 from icl_utils.report import stats
 from icl_utils.report.stats import Estimate
@@ -66,50 +66,6 @@ def wide(summary: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def scoreboard(summary: pd.DataFrame) -> pd.DataFrame:
-    """The model's scores in scattered order, for a reader. One that has no value says why."""
-    return _readable(summary[summary["variant"] == SCATTERED]).drop(columns="variant")
-
-
-def variant_table(summary: pd.DataFrame, items: pd.DataFrame) -> pd.DataFrame:
-    """Each variant's score, and its paired change in points where both sides fit."""
-    summary = summary[summary["variant"] != SCATTERED]
-    change = {
-        names: f"{score(rows) - score(main):.1f}"
-        for names, rows, main in against_scattered(items)
-        if fits(rows) and fits(main)
-    }
-    rows = wide(summary).set_index(CONDITION, drop=False)
-    nearest = rows.loc[rows["mode"] == BASELINES[0], "value"].to_dict()
-    keys = of_models(rows).index
-    return _readable(summary).assign(
-        change=[change.get(key) for key in keys],
-        **{BASELINES[0]: [nearest.get((*key[:-1], BASELINES[0])) for key in keys]},
-    )
-
-
-def _readable(summary: pd.DataFrame) -> pd.DataFrame:
-    rows = of_models(wide(summary))
-    table = rows[CONDITION].assign(rounds=[_rounds(row) for _, row in rows.iterrows()])
-    table["tokens"] = rows["tokens"].astype("Int64")
-    table["score"] = [_shown(row) for _, row in rows.iterrows()]
-    table["invalid %"] = rows[INVALID]
-    return table
-
-
-def _rounds(row: pd.Series) -> str:
-    if row["capped"] or not row["rounds"]:
-        return f"{'capped at ' if row['capped'] else ''}{row['examples']} examples"
-    return str(row["rounds"])
-
-
-def _shown(row: pd.Series) -> str:
-    if not row["n"]:
-        return DOES_NOT_FIT
-    rest = f"; {row[DOES_NOT_FIT]:.0f}% did not fit" if row[DOES_NOT_FIT] else ""
-    return stats.interval(row["value"], row["low"], row["high"]) + rest
-
-
 def against_scattered(items: pd.DataFrame) -> Iterator[tuple[Any, pd.DataFrame, pd.DataFrame]]:
     """Each variant's rows, with the main condition's on the same items and repeats.
 
@@ -145,62 +101,6 @@ def position_table(items: pd.DataFrame) -> pd.DataFrame:
         for place, accuracy in by_position(side).items()
     ]
     return pd.DataFrame(table)
-
-
-def confusions(items: pd.DataFrame, most: int = 5) -> pd.DataFrame:
-    """The labels most often taken for one another, in all answers of the main condition."""
-    tables = []
-    for _, rows in groups(of_models(items), "model", "dataset"):
-        # Only an answer that is one label has a position.
-        wrong = rows[(rows["variant"] == SCATTERED) & rows["position"].notna()]
-        wrong = wrong[(wrong["status"] == OK) & (wrong["correct"] == 0)]
-        pair = ["model", "dataset", "gold", "prediction"]
-        counts = wrong.drop_duplicates([*pair, "item"]).groupby(pair).size()
-        tables.append(counts.nlargest(most).rename("items").reset_index())
-    return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
-
-
-def outputs(items: pd.DataFrame, most: int = 10) -> pd.DataFrame:
-    """The first raw outputs of each model on each dataset, in the first mode that was run."""
-    tables = []
-    for _, rows in groups(of_models(items), "model", "dataset"):
-        rows = rows[(rows["variant"] == SCATTERED) & (rows["mode"] == rows["mode"].iloc[0])]
-        rows = rows.head(most)[["model", "dataset", "input", "gold", "output", "status"]]
-        ends = [text if len(text) <= 200 else "…" + text[-199:] for text in rows["input"]]
-        tables.append(rows.assign(input=ends))
-    return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
-
-
-def marked(rows: list[dict[str, Any]]) -> pd.DataFrame:
-    """A few item rows, for a reader."""
-    table = pd.DataFrame(rows, columns=["mode", "gold", "prediction", "status", "correct"])
-    return table.assign(correct=table["correct"].astype("Int64"))
-
-
-def dataset_table(summary: pd.DataFrame, datasets: dict[str, dict[str, Any]]) -> pd.DataFrame:
-    """The thesis's table 4.1, as this run's tokenizers count, beside the published lengths."""
-    table, reference = [], published()
-    rows = of_models(wide(summary))
-    for (model, dataset), run in groups(rows[rows["variant"] == SCATTERED], "model", "dataset"):
-        theirs = reference[reference["dataset"] == dataset]
-        table.append(
-            {
-                "model": model,
-                "dataset": dataset,
-                "labels": len(datasets[dataset]["counts"]),
-                "metric": run["metric"].iloc[0],
-                "rounds": _span(run["rounds"]),
-                "examples": _span(run["examples"]),
-                "prompt tokens": _span(run["tokens"]),
-                "published, 1–5 rounds": _span(theirs["tokens"]),
-            }
-        )
-    return pd.DataFrame(table)
-
-
-def _span(values: pd.Series) -> str:
-    ends = values.dropna().agg(["min", "max"]).dropna()
-    return "–".join(dict.fromkeys(f"{end:,.0f}" for end in ends))
 
 
 def published(variant: str = SCATTERED) -> pd.DataFrame:

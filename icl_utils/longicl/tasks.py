@@ -126,7 +126,7 @@ class EntityTask(Task):
     stop = ("\n\n", "\nSentence:")
 
     def answer(self, record: Passage) -> str:
-        return _listing({part.text: self.words[part.label] for part in record.parts})
+        return self.gap + _listing({part.text: self.words[part.label] for part in record.parts})
 
     def mark(self, record: Passage, output: str) -> list[Mark]:
         """String and type must both match. No entity, or an unknown type, is invalid."""

@@ -63,6 +63,7 @@ def test_columns_are_found_by_content_or_named():
     with pytest.raises(UserError, match=r"any of the columns 'Team', 'Due Date'.*label_column"):
         load_dataset(frame)
     assert load_dataset(frame, label_column="due_date").labels == ["later", "soon"]
+    assert load_dataset(frame.rename(columns={"Team": "Team Label"})).labels == ["a", "b"]
 
 
 def test_a_pair_keeps_its_split_and_drops_leaked_training_rows(write):
@@ -108,6 +109,9 @@ GOOD = tickets(a=4, b=4)
         (tickets(**{f"l{i}": 2 for i in range(5001)}), {}, "limit is 5,000"),
         (plus(GOOD, ("x", ["a", "b"])), {}, "row 9: there are several labels"),
         ((GOOD, tickets(c=1)), {}, "row 1: the label 'c' has no training row"),
+        (tickets(**{"1": 2, "1.0": 2}), {}, "row 3: '1.0' and '1' are both labels"),
+        (("sst2", "cr"), {}, "has its own split"),
+        ("~no-such-user/t.csv", {}, "no file"),
         (GOOD[["label"]], {}, "no obvious text column"),
         (pd.concat([GOOD, GOOD["label"]], axis=1), {}, "two columns headed 'label'"),
         (GOOD, {"text_column": "body"}, "no column 'body'.*'text', 'label'"),

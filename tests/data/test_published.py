@@ -184,6 +184,14 @@ def test_any_hub_dataset_is_tested_on_a_split_whose_labels_are_not_hidden(reposi
         load_dataset("someone/suite:other", tmp_path)
 
 
+def test_a_dataset_that_was_downloaded_once_needs_no_hub(repository, tmp_path):
+    columns = {"text": ["fun"], "label": [1]}
+    repository("SetFit/sst2", "default", {}, train=columns, test=columns)
+    first = load_dataset("sst2", tmp_path)
+    (tmp_path / "cache/sst2").rename(tmp_path / "cache/SetFit___sst2")  # as a download is cached
+    assert load_dataset("sst2").test == first.test
+
+
 @pytest.fixture
 def hub_at(monkeypatch):
     def point(port):

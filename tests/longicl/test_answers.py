@@ -8,7 +8,10 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
+from sklearn.pipeline import make_pipeline
 
 from icl_utils import load_dataset, load_model
 from icl_utils.data import Dataset, Example, Passage
@@ -155,6 +158,17 @@ def test_the_classifiers_learn_an_easy_task_from_the_same_examples(toy, variant)
     assert rows.groupby("mode")["correct"].agg(["size", "mean"]).values.tolist() == [[10, 1]] * 2
     capped = pd.DataFrame(baselines(Benchmark(data, 10, max_examples=2).trial(1)))
     assert capped["prediction"].nunique() == 2
+
+
+def test_logistic_regression_equals_a_plain_fit_on_the_n_grams():
+    trial = Benchmark(load_dataset("sample-intents"), 72).trial(3)
+    shown = next(iter(trial.examples.values()))
+    plain = make_pipeline(
+        TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 5), sublinear_tf=True),
+        LogisticRegression(C=10, tol=1e-6),
+    ).fit([e.text for e in shown], [e.label for e in shown])
+    ours = [row["prediction"] for row in baselines(trial) if row["mode"] == "logistic regression"]
+    assert ours == plain.predict([item.text for item in trial.items.values()]).tolist()
 
 
 def test_discovery_at_174_labels_and_50k_tokens(tmp_path, monkeypatch):

@@ -6,7 +6,16 @@ import zlib
 import pandas as pd
 import pytest
 
-from icl_utils.longicl import Benchmark, baselines, charts, conditions, evaluate, findings, scores
+from icl_utils.longicl import (
+    Benchmark,
+    baselines,
+    charts,
+    conditions,
+    evaluate,
+    findings,
+    scores,
+    tables,
+)
 from icl_utils.report.results import Results
 
 LABELS = {f"l{i}": 4 for i in range(20)}
@@ -75,7 +84,7 @@ def test_a_model_that_reads_only_the_end_is_hurt_by_grouping(study, toy):
     assert verdict(results, "grouping_hurts") == verdict(results, "late_labels_win") == "holds"
     grouped = scores.position_table(results.items).query("order == 'grouped'")
     assert grouped["value"].tolist() == [0, 0, 0, 75, 100]
-    table = scores.variant_table(scores.summary(results.items), results.items)
+    table = tables.variants(scores.summary(results.items), results.items)
     assert table["change"].item().startswith("−65.0")
     steady = study({"m": always}, [toy(LABELS, 20)], variants=["grouped"])
     assert verdict(steady, "grouping_hurts") == "inconclusive"
@@ -106,12 +115,16 @@ def test_architectures(study, toy):
 def test_overflow_and_invalid_answers_are_told_apart_from_wrong_ones(study, toy):
     results = study({"m": never}, [toy(LABELS)], rounds=(1, 3), repeats=1, context=1000)
     summary = scores.summary(results.items)
-    short, long = scores.scoreboard(summary).to_dict("records")
+    short, long = tables.scoreboard(summary).to_dict("records")
     assert short["score"].startswith("0.0 [") and short["invalid %"] == 100
     assert long["score"] == "does not fit" and long["tokens"] > 1000
     values = summary.query("mode == 'free' and rounds == 3").set_index("metric")["value"]
     assert pd.isna(values["accuracy"]) and values["does not fit"] == 100
-    [free] = [line for line in charts.by_length(summary).panels[0].data if line.name == "free"]
+    [free] = [
+        line
+        for line in charts.by_length(summary, results.datasets).panels[0].data
+        if line.name == "free"
+    ]
     assert list(free.x) == [short["tokens"]]
     assert "100% of answers are invalid" in findings.sentences(summary)[0]
 
@@ -124,8 +137,9 @@ def test_a_demonstration_that_is_not_whole_decides_nothing(study, toy, limit):
 
 def test_published_models_are_drawn_only_beside_their_own_dataset(study, toy):
     sets = [toy(LABELS, name="BANKING77"), toy(LABELS)]
-    summary = scores.summary(study({"m": always}, sets, repeats=1).items)
-    panels = charts.by_length(summary).panels
+    results = study({"m": always}, sets, repeats=1)
+    summary = scores.summary(results.items)
+    panels = charts.by_length(summary, results.datasets).panels
     assert [sum(t.name == "published models" for t in p.data) for p in panels] == [13, 0]
     bars = {bar.name: list(bar.x) for bar in charts.by_dataset(summary).panels[0].data}
     assert bars["published best"] == ["BANKING77"] and len(bars["free"]) == 2
@@ -136,11 +150,11 @@ def test_published_models_are_drawn_only_beside_their_own_dataset(study, toy):
 def test_a_run_with_no_items_has_empty_tables_and_no_verdict():
     results = Results("longiclbench", models={"m": {}})
     items, summary = results.items, scores.summary(results.items)
-    tables = [
-        *(scores.scoreboard(summary), scores.variant_table(summary, items)),
-        *(scores.dataset_table(summary, {}), scores.confusions(items), scores.outputs(items)),
-        *(charts.by_length(summary).table, charts.by_dataset(summary).table),
+    shown = [
+        *(tables.scoreboard(summary), tables.variants(summary, items)),
+        *(tables.lengths(summary, {}), tables.confusions(items), tables.outputs(items)),
+        *(charts.by_length(summary, {}).table, charts.by_dataset(summary).table),
         charts.by_position(items).table,
     ]
-    assert all(table.empty for table in tables) and findings.sentences(summary) == []
+    assert all(table.empty for table in shown) and findings.sentences(summary) == []
     assert {row["verdict"] for row in findings.claims(results)} == {"not tested"}
