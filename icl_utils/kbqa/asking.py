@@ -10,6 +10,7 @@ from icl_utils.kbqa.binder import Limits
 from icl_utils.kbqa.drafts import Pool, prompt, write_drafts
 from icl_utils.kbqa.examples import read_examples
 from icl_utils.kbqa.forms import as_path
+from icl_utils.kbqa.graph_files import plain
 from icl_utils.kbqa.kb import KnowledgeBase, Location, open_kb
 from icl_utils.kbqa.paths import PathRanker
 from icl_utils.kbqa.questions import Question
@@ -47,6 +48,7 @@ def ask(
         raise UserError(f"Give a question of 1 to {MAX_QUESTION:,} characters.")
     kb = kb if isinstance(kb, KnowledgeBase) else open_kb(kb)
     pool, notices = read_examples(examples, kb)
+    question = plain(question)
     topic = find_topic(kb, question)
     if not topic and all(as_path(example.draft) for example in pool):
         raise UserError(

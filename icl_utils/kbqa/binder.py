@@ -4,6 +4,7 @@ A draft is bound from the inside out. Each slot is offered only what the graph h
 sets bound so far, so empty combinations are never built, let alone run.
 """
 
+import math
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -28,6 +29,7 @@ from icl_utils.kbqa.forms import (
     entities,
     follow,
 )
+from icl_utils.kbqa.names import Entry
 from icl_utils.kbqa.retrieval import Encoder, SchemaIndex
 from icl_utils.kbqa.sparql import Exclusion
 
@@ -38,6 +40,7 @@ T = TypeVar("T")
 CLASS_CANDIDATES = 3
 # These only order near ties: a popular entity first, and a relation in its drafted direction.
 _RANK_COST, _FLIP_COST = 0.001, 0.1
+_NEAR_TIE = 0.09
 _ALWAYS_TRIED = 2  # at each step, so that a spent budget still yields its best guess
 
 
@@ -78,12 +81,17 @@ class Binder:
 
     def entities(self, name: str, limit: int) -> list[str]:
         """The entities of this name, else of the nearest by BM25; the most popular first."""
-        entries = self.kb.name_index.exact(name) or self.kb.name_index.nearest(name)
-        ids = list(dict.fromkeys(entry.id for entry in entries))
-        if len(ids) > 1 and entries[0].popularity is None:  # FACC1's counts come sorted
-            degrees, verbatim = self.kb.degrees(ids), {e.id for e in entries if e.name == name}
+        exact = self.kb.name_index.exact(name)
+        groups = [exact] if exact else self.kb.name_index.nearest(name)
+        ids = (id for homonyms in groups for id in self._by_popularity(homonyms, name))
+        return list(dict.fromkeys(ids))[:limit]
+
+    def _by_popularity(self, homonyms: list[Entry], name: str) -> list[str]:
+        ids = list(dict.fromkeys(entry.id for entry in homonyms))
+        if len(ids) > 1 and homonyms[0].popularity is None:  # FACC1's counts come sorted
+            degrees, verbatim = self.kb.degrees(ids), {e.id for e in homonyms if e.name == name}
             ids.sort(key=lambda id: (id not in verbatim, -degrees[id], id))
-        return ids[:limit]
+        return ids
 
     def entity(self, id: str) -> Entity | Name:
         return Name(id) if self.kb.conventions.tabular else Entity(id)
@@ -102,15 +110,23 @@ class Search:
         self.offered: set[str] = set()  # every entity and relation that was a candidate
 
     def bind(self, draft: Form, every: bool = False) -> list[Binding]:
-        """Forms with an answer, best first: one for each choice of entities, or `every` one."""
+        """Forms with an answer, best first: `every` one, or those that get a vote.
+
+        Each choice of entities gets one, unless it had to settle for worse relations than the best.
+        """
         self.topics = [id for entity in entities(draft) for id in self.ids(entity)]
-        bindings, answered = [], set()
-        options = (s.form for s in self.options(draft) if every or entities(s.form) not in answered)
-        for form in self.within_budget(options):
+        bindings, answered, least = [], set(), -math.inf
+        options = (
+            option
+            for option in self.options(draft)
+            if every or (option.score >= least and entities(option.form) not in answered)
+        )
+        for form, score in self.within_budget(options):
             answers = self.kb.execute(form, self.exclusion)
             if answers and not (isinstance(form, Count) and answers == {"0"}):
                 answered.add(entities(form))
                 bindings.append(Binding(form, frozenset(answers)))
+                least = max(least, score - _NEAR_TIE)
         return bindings
 
     def within_budget(self, candidates: Iterable[T]) -> Iterator[T]:

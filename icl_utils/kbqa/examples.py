@@ -7,6 +7,7 @@ from pathlib import Path
 from icl_utils.data.tables import Table, read_table
 from icl_utils.errors import UserError
 from icl_utils.kbqa.forms import Entity, Form, entities, relations
+from icl_utils.kbqa.graph_files import plain
 from icl_utils.kbqa.kb import KnowledgeBase
 from icl_utils.kbqa.parsing import MalformedForm
 from icl_utils.kbqa.questions import Question
@@ -27,7 +28,7 @@ def read_examples(path: str | Path, kb: KnowledgeBase) -> tuple[list[Question], 
         if not row[text_column] or not row[form_column]:
             raise UserError(f"{where}: give both a question and its logical form, or drop the row.")
         try:
-            form = kb.parse(row[form_column])
+            form = kb.parse(plain(row[form_column]))
         except MalformedForm as error:
             raise UserError(f"{where}: {error}") from None
         if unknown := [id for id in relations(form) if id not in known]:
@@ -36,7 +37,7 @@ def read_examples(path: str | Path, kb: KnowledgeBase) -> tuple[list[Question], 
                 f"{where}: the graph has no relation {unknown[0]!r}. It has {', '.join(near)}."
             )
         answers = (_answers(row[answer_columns[0]]),) if answer_columns else ()
-        text = " ".join(row[text_column].split())
+        text = " ".join(plain(row[text_column]).split())
         questions.append(
             Question(str(number), text, form, tuple(filter(None, answers)), _names(kb, form))
         )

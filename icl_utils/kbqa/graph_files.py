@@ -8,6 +8,7 @@ import json
 import os
 import re
 import shutil
+import unicodedata
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -126,12 +127,12 @@ def _load_rdf(store: ox.Store, path: Path, rdf: ox.RdfFormat) -> None:
 
 def read_triples(path: Path) -> tuple[list[list[str]], list[str]]:
     """The rows of a table of subject, relation and object, and notices of what was skipped."""
-    text = read_text(path)
+    text = plain(read_text(path))
     delimiters = "\t|,;"
     if hint := re.match(r'"?sep=(.)"?[^\w\n]*\n', text, re.IGNORECASE):
         text, delimiters = text[hint.end() - 1 :], hint[1]
     head = "\n".join(islice(filter(str.strip, io.StringIO(text)), 200))
-    delimiter = max(delimiters, key=lambda d: sum(len(row) == 3 for _, row in _rows(head, d)))
+    delimiter = max(delimiters, key=lambda d: _fit([row for _, row in _rows(head, d)]))
     rows = _rows(text, delimiter)
     if not rows:
         raise UserError(f"{path.name} is empty. Check that it is the right file.")
@@ -147,10 +148,22 @@ def read_triples(path: Path) -> tuple[list[list[str]], list[str]]:
             raise UserError(
                 f"{path.name}, row {number}: expected subject, relation and object, but found "
                 f"{delimiter.join(row)[:80]!r}. Give all three, and put quotation marks around "
-                f"a name that holds {delimiter!r}. RDF files must end in .nt or .ttl."
+                f"a name that holds {delimiter!r}. Further columns need the header "
+                "subject, relation, object. RDF files must end in .nt or .ttl."
             )
         triples.append(cells)
     return triples, notices
+
+
+def plain(text: str) -> str:
+    """What looks the same is the same: accents are composed, and no-break spaces are spaces."""
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ")
+
+
+def _fit(head: list[list[str]]) -> tuple[bool, int, int]:
+    """How well a delimiter explains the first rows: a header, rows of three, any division."""
+    widths = [len(row) for row in head]
+    return bool(_find_start(head)[1]), widths.count(3), sum(width > 1 for width in widths)
 
 
 def _rows(text: str, delimiter: str) -> list[tuple[int, list[str]]]:
@@ -172,6 +185,7 @@ def _rows(text: str, delimiter: str) -> list[tuple[int, list[str]]]:
 
 def _find_start(head: list[list[str]]) -> tuple[int, list[int]]:
     """Where the table starts and, if it starts with a header, which columns hold the triple."""
+    head = head[: _TITLE_ROWS + 1]
     for position, row in enumerate(head):
         words = [cell.casefold().strip("*:# ") for cell in row]
         order = [i for known in _HEADINGS for i, word in enumerate(words) if word in known]

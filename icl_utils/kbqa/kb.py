@@ -45,19 +45,23 @@ def open_kb(
     backend: Backend
     if isinstance(source, str) and re.match("https?://", source, re.IGNORECASE):
         backend, notices = Endpoint(source, timeout), list[str]()
-        # An endpoint shows no change but in its size.
-        size = backend.select("SELECT (COUNT(*) AS ?n) WHERE { ?s ?r ?o }")
-        folder = graph_files.cache_folder() / graph_files.digest(source) / graph_files.digest(size)
+        found = detect(backend, given)
+        # An endpoint shows a change only in its size, and it is the names that are indexed here.
+        counted = f"<{found.name}>" if found.name else "?r"
+        size = backend.select(f"SELECT (COUNT(*) AS ?n) WHERE {{ ?s {counted} ?o }}")
+        key = graph_files.digest(source)
+        folder = graph_files.cache_folder() / key / graph_files.digest(key, size)
     else:
         files = [source] if isinstance(source, str | Path) else source
         if not files:
             raise UserError("No graph was named. Give a file, or a SPARQL endpoint's URL.")
         folder, notices = graph_files.index([Path(file).expanduser() for file in files])
         backend = Embedded(folder / "store", timeout)
+        found = detect(backend, given)
     return KnowledgeBase(
         backend,
         folder,
-        detect(backend, given),
+        found,
         vocabulary.checked(relation_names or {}),
         Path(popularity).expanduser() if popularity else None,
         read_ontology(Path(ontology).expanduser()) if ontology else None,
@@ -143,7 +147,7 @@ class KnowledgeBase:
     def named(self, text: str) -> list[str]:
         """The entities with exactly this name."""
         if self.conventions.tabular:
-            return [text]
+            return [graph_files.plain(text)]
         if not (name := self.conventions.name):
             return sorted({text, text.replace(" ", "_")})
         spellings = text_literals(text, self.conventions.languages)
@@ -208,7 +212,9 @@ class KnowledgeBase:
     @cached_property
     def name_index(self) -> names.NameIndex:
         counts = self.popularity and graph_files.file_digest(self.popularity)
-        folder = self.folder / f"names-{graph_files.digest(self.conventions, counts)}"
+        folder = (
+            self.folder / f"names-{graph_files.digest(names.VERSION, self.conventions, counts)}"
+        )
         with graph_files.building(folder) as draft:
             if draft:
                 surfaces = names.read_facc1(self.popularity) if self.popularity else iter(())

@@ -10,7 +10,9 @@ from typing import NamedTuple
 
 from icl_utils.errors import UserError
 
+VERSION = 1
 MAX_HOMONYMS = 1_000
+NEAREST_NAMES = 5
 _MAX_WORDS = 30
 
 
@@ -40,7 +42,7 @@ def build(path: Path, entries: Iterable[Entry]) -> None:
         db.executemany("INSERT INTO names VALUES (?,?,?,?)", ((_key(e.name), *e) for e in entries))
         db.executescript(
             """CREATE INDEX by_key ON names (key);
-            CREATE VIRTUAL TABLE search USING fts5 (key);
+            CREATE VIRTUAL TABLE search USING fts5 (key, tokenize = 'porter unicode61');
             INSERT INTO search SELECT DISTINCT key FROM names ORDER BY key;"""
         )
 
@@ -73,12 +75,12 @@ class NameIndex:
         )
         return [Entry(*row) for row in rows]
 
-    def nearest(self, text: str) -> list[Entry]:
-        """The entities of the best name by BM25."""
+    def nearest(self, text: str) -> list[list[Entry]]:
+        """The entities of each of the best few names by BM25."""
         terms = [f'"{word}"' for word in words(text)[:_MAX_WORDS]]
+        query = "SELECT key FROM search WHERE search MATCH ? ORDER BY rank, rowid LIMIT ?"
         # Names with every word are few, and are found without ranking all that have "the".
         for joiner in (" AND ", " OR ") if terms else ():
-            query = "SELECT key FROM search WHERE search MATCH ? ORDER BY rank, rowid LIMIT 1"
-            if best := self.db.execute(query, (joiner.join(terms),)).fetchone():
-                return self.exact(best[0])
+            if best := self.db.execute(query, (joiner.join(terms), NEAREST_NAMES)).fetchall():
+                return [self.exact(key) for (key,) in best]
         return []

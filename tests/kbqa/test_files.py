@@ -31,6 +31,11 @@ def save(tmp_path):
         ("G.TSV.GZ", gzip.compress(FACTS.replace("|", "\t").encode())),
         ("g.txt", FACTS.replace("\n", "\r\n").encode("utf-16")),
         ("g.txt", FACTS.encode("windows-1252")),
+        ("g.txt", FACTS.replace("é ", "e\u0301\xa0")),
+        (
+            "g.csv",
+            "subject,relation,object,remarks\n" + FACTS.replace("|", ",").replace("\n", ",x\n"),
+        ),
         ("g.txt", "# my films\n\n" + FACTS.replace("|", " | ")),
         ("g.csv", "sep=;\nMy films;;\n;;\n Subject ;RELATION;Object\n" + FACTS.replace("|", ";")),
         (
@@ -39,7 +44,7 @@ def save(tmp_path):
             "Café Noir,007,code\nNA,Zoë,directed by",
         ),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_tables(save, name, content):
     kb = open_kb(save(name, content))
@@ -84,7 +89,7 @@ def test_conventions_can_be_given(save):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("g.txt", "", "g.txt is empty"),
+        ("g.txt", "\n", "g.txt is empty"),
         ("g.nt", "", "g.nt has no facts"),
         ("g.txt", "a|b|c\n\na|b\n", "g.txt, row 3"),
         ("g.csv", "a,b,c\nParis, Texas,year,1984\n", "row 2.*quotation marks"),
