@@ -7,6 +7,6 @@ repeats: 5
 test_size: 16
 queries_per_demonstration: 16
 shares: [0, 0.5, 1]
-control_repeats: 2
+control_repeats: 3
 mappings: 12
 mapping_demonstrations: 2
