@@ -59,13 +59,14 @@ class Checkpoint:
         precision = pick_dtype(dtype, place)
         spread = place.type == "cuda" and device in (None, "auto")
         with loading(self.name):
-            network, report = AutoModelForCausalLM.from_pretrained(
+            loaded: Any = AutoModelForCausalLM.from_pretrained(
                 self.name,
                 dtype=precision,
                 device_map=self._spreading(precision) if spread else place,
                 trust_remote_code=self.trust_remote_code,
                 output_loading_info=True,
             )
+        network, report = loaded
         if missing := sorted(report["missing_keys"]):
             raise UserError(
                 f"{self.name} lacks weights that a causal language model needs, such as "

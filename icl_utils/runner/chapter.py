@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 import pandas as pd
 from IPython.core.getipython import get_ipython
 
+from icl_utils.data import load_dataset
 from icl_utils.errors import UserError
 from icl_utils.lm import SERVED, LanguageModel, load_model
 from icl_utils.lm.progress import loop_bar
@@ -89,12 +90,10 @@ class Chapter:
                 raise UserError(f"`saved_results` has no results of {name}. Run the chapter first.")
             self.results = merge_results([read_results(folder) for folder in found if folder])
 
-    def read(self, loader: Callable[..., Any] | None = None) -> None:
+    def read(self, loader: Callable[..., Any] = load_dataset) -> None:
         """Load every dataset, as `loader(source, data_dir, samples=, seed=, ...)`."""
         if self.p.saved_results:
             return
-        if loader is None:
-            from icl_utils.data import load_dataset as loader
         options = _options(self.p, _DATA_OPTIONS) | {"samples": self.p.samples, "seed": self.p.seed}
         loaded: dict[str, Any] = {}
         self._data = {}

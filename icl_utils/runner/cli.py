@@ -175,7 +175,9 @@ def _ask(options: argparse.Namespace) -> int:
         options.examples,
         lambda: load_model(options.model, base_url=options.base_url, chat=options.chat),
     )
-    print("Answers:", *(f"  {answer}" for answer in found.answers or ["(none)"]), sep="\n")
+    for notice in found.notices:
+        print(notice, file=sys.stderr)
+    print("Answers:", *(f"  {answer}" for answer in found.answers), sep="\n")
     print(f"\nForm:\n  {found.form}\n\nSPARQL:\n{found.sparql}")
     return 0
 

@@ -64,7 +64,7 @@ def _manager(sockets: str, environment: Mapping[str, str]) -> type[AsyncKernelMa
                 options |= {"transport": "ipc", "ip": f"{sockets}/kernel"}
             super().__init__(**options)
 
-        async def start_kernel(self, **options: Any) -> None:
+        async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
             # At its usual level, the kernel reports its own shutdown as an error.
             options["extra_arguments"] = ["--log-level=CRITICAL", "--HistoryManager.enabled=False"]
             await super().start_kernel(**options, env=os.environ | environment)

@@ -1,0 +1,110 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats as scipy_stats
+from sklearn.metrics import f1_score
+
+from icl_utils.report import stats
+from icl_utils.report.claims import CLAIMS, Check, claims_table, verdict
+
+
+def table(seed, demonstrations=6, items=30, skill=0.7, crossed=False):
+    random = np.random.default_rng(seed)
+    demonstration = np.repeat(range(demonstrations), items)
+    item = np.tile(range(items), demonstrations) if crossed else np.arange(len(demonstration))
+    chance = skill + random.uniform(-0.15, 0.15, demonstrations)[demonstration]
+    chance += random.uniform(-0.15, 0.15, item.max() + 1)[item]
+    gold, correct = random.integers(3, size=len(item)), random.random(len(item)) < chance
+    prediction = np.where(correct, gold, (gold + 1) % 3)
+    return pd.DataFrame(
+        {"demonstration": demonstration, "item": item, "gold": gold}
+        | {"prediction": prediction, "correct": correct}
+    )
+
+
+def test_macro_f1_is_scikit_learns_averaged_over_demonstrations():
+    rows = table(0, items=5)
+    expected = [
+        f1_score(g.gold, g.prediction, average="macro") for _, g in rows.groupby("demonstration")
+    ]
+    assert stats.macro_f1(rows).value == pytest.approx(100 * np.mean(expected))
+
+
+def test_micro_f1_is_scikit_learns():
+    gold, predicted = np.random.default_rng(0).random((2, 50, 4)) < 0.4
+    rows = pd.DataFrame({"demonstration": 0, "item": range(50), "both": (gold & predicted).sum(1)})
+    rows = rows.assign(gold=gold.sum(1), predicted=predicted.sum(1))
+    found = stats.micro_f1(rows, "both", "predicted", "gold")
+    assert found.value == pytest.approx(100 * f1_score(gold, predicted, average="micro"))
+    assert found.low < found.value < found.high
+
+
+def test_a_difference_is_the_paired_t_interval_over_demonstrations():
+    a, b = table(1, items=400), table(2, items=400, skill=0.5)
+    means = [100 * rows.groupby("demonstration").correct.mean() for rows in (a, b)]
+    found = stats.mean(a, "correct") - stats.mean(b, "correct")
+    assert (found.low, found.high) == pytest.approx(
+        scipy_stats.ttest_rel(*means).confidence_interval()
+    )
+
+
+@pytest.mark.parametrize("crossed", [False, True])
+def test_intervals_cover_the_truth(crossed):
+    found = [stats.mean(table(seed, crossed=crossed), "correct") for seed in range(200)]
+    assert 0.92 <= np.mean([estimate.low <= 70 <= estimate.high for estimate in found]) < 1
+
+
+def test_no_variation_gives_wilsons_interval_not_a_point():
+    rows = table(0, demonstrations=5, items=8).assign(correct=False)
+    found = stats.mean(rows, "correct")
+    wilson = scipy_stats.binomtest(0, 40).proportion_ci(method="wilson")
+    assert (found.low, found.high) == pytest.approx((0, 100 * wilson.high), abs=0.01)
+    assert (found - found).high > 0
+
+
+def test_slope_is_least_squares():
+    found = [stats.mean(table(seed, skill=0.5 + seed / 10), "correct") for seed in range(3)]
+    expected = np.polyfit([1, 2, 4], [estimate.value for estimate in found], 1)[0]
+    assert stats.slope([1, 2, 4], found).value == pytest.approx(expected)
+
+
+def test_correlations_and_welch_are_scipys():
+    x, noise = np.random.default_rng(0).normal(size=(2, 40))
+    y = x + 3 * noise + 1
+    pearson, expected = stats.correlation(x, y), scipy_stats.pearsonr(x, y)
+    assert (pearson.value, pearson.p) == pytest.approx(tuple(expected))
+    assert (pearson.low, pearson.high) == pytest.approx(expected.confidence_interval(), abs=1e-4)
+    assert stats.correlation(x, y, "spearman").value == pytest.approx(
+        scipy_stats.spearmanr(x, y)[0]
+    )
+    assert str(stats.correlation(x, np.full(40, 100.0))) == "undefined"
+    welch = stats.welch(y, x[:30])
+    one_sided = scipy_stats.ttest_ind(y, x[:30], equal_var=False, alternative="greater")
+    two_sided = scipy_stats.ttest_ind(y, x[:30], equal_var=False)
+    assert (welch.statistic, welch.p) == pytest.approx(tuple(one_sided))
+    assert (welch.low, welch.high) == pytest.approx(two_sided.confidence_interval())
+
+
+def judged(*intervals, demonstrations=5, dataset="SST-2", **options):
+    checks = [
+        Check("gain", stats.Estimate((low + high) / 2, low, high, 99, demonstrations), above=0)
+        for low, high in intervals
+    ]
+    return verdict("ra_improves", *checks, model="m", dataset=dataset, method="raw", **options)
+
+
+def test_a_verdict_needs_an_interval_on_one_side_and_five_demonstrations():
+    assert judged((1, 2))["verdict"] == "holds"
+    assert judged((1, 2), (-1, 2), (-3, -1))["verdict"] == "fails"
+    assert judged((1, 2), (-1, 2))["verdict"] == "inconclusive"
+    assert judged((-3, -1), demonstrations=4)["verdict"] == "inconclusive"
+    assert judged((1, 2), unless="ICL is at chance.")["verdict"] == "inconclusive"
+    assert judged((np.nan, np.nan))["verdict"] == "inconclusive"
+
+
+def test_every_claim_is_listed_and_a_sample_decides_none():
+    rows = [judged((1, 2), dataset="sample-news")]
+    claims = claims_table("h1", rows, {"sample-news"}, {"served": "It cannot score."})
+    assert set(claims.key) == {key for key in CLAIMS if CLAIMS[key]["chapter"] == "h1"}
+    assert set(claims.verdict) == {"not tested"}
+    assert set(claims[claims.model == "served"].note) == {"It cannot score."}
