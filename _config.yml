@@ -7,8 +7,6 @@ only_build_toc_files: true
 execute:
   execute_notebooks: "off"
 
-bibtex_bibfiles: [references.bib]
-
 parse:
   myst_enable_extensions: [amsmath, colon_fence, dollarmath]
 
@@ -16,7 +14,6 @@ sphinx:
   extra_extensions: [sphinx-mathjax-offline]
   recursive_update: true
   config:
-    bibtex_reference_style: author_year
     html_copy_source: false
     html_show_copyright: false
     html_theme_options:

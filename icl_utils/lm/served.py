@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import astuple
+from itertools import takewhile
 from os import PathLike
 from typing import Any
 
@@ -118,7 +119,7 @@ class ServedModel(LanguageModel):
         misfits = {}
         pool = ThreadPoolExecutor(self._concurrency)
         try:
-            # In sorted order, the server's own prefix cache sees a demonstration's queries together.
+            # Sorted, so that the server's prefix cache sees a demonstration's queries together.
             order = sorted(requests, key=requests.__getitem__)
             futures = {pool.submit(one, *requests[key]): key for key in order}
             with call_bar(len(futures), "requests") as advance:
@@ -179,7 +180,8 @@ class ServedModel(LanguageModel):
             count = sum(len(pieces) for pieces, _ in echoed[start:])
             if (tokens and tokens != count) or any(len(p) != len(v) for p, v in echoed[start:]):
                 raise self._misshapen("does not score each token of the prompt")
-        boundary = len(os.path.commonprefix([pieces for pieces, _ in echoed]))
+        columns = zip(*(pieces for pieces, _ in echoed), strict=False)
+        boundary = len(list(takewhile(lambda column: len(set(column)) == 1, columns)))
         tails = [values[boundary:] for _, values in echoed[1:]]
         if not all(value is not None and math.isfinite(value) for tail in tails for value in tail):
             raise self._misshapen("has a score that is missing or not finite")

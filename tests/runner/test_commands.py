@@ -104,13 +104,11 @@ def test_a_killed_run_resumes_and_its_plan_is_near(model, icl_book, command, tmp
 def test_plain_papermill_runs_combine_with_no_model(tiny, icl_book, visit, tmp_path):
     for out, width in (("a", 48), ("b", 96)):
         folder = tiny(intermediate_size=width)
-        subprocess.run(
-            [sys.executable, "-m", "papermill", packaged() / "notebooks/h1.ipynb", "h1.ipynb"]
-            + ["-f", packaged() / "parameters/smoke/h1.yml", "-p", "models", folder]
-            + ["-p", "datasets", "[sample-reviews, sample-news]", "-p", "out_dir", out],
-            cwd=tmp_path,
-            check=True,
-        )
+        files = [packaged() / "notebooks/h1.ipynb", "h1.ipynb"]
+        options = ["-f", packaged() / "parameters/smoke/h1.yml", "-p", "models", folder]
+        options += ["-p", "datasets", "[sample-reviews, sample-news]", "-p", "out_dir", out]
+        papermill = [sys.executable, "-m", "papermill"]
+        subprocess.run([*papermill, *files, *options], cwd=tmp_path, check=True)
         os.rename(folder, f"{folder}-gone")
     icl_book("build", "a", "b", "--out", "both", cwd=tmp_path)
     page = visit(tmp_path / "both/html/chapters/h1.html")
