@@ -1,6 +1,6 @@
 """Exact answer match on MetaQA with five exemplars: retrieved drafts, and path ranking.
 
-python benchmarks/kbqa_metaqa.py DATA MODEL {retrieved,paths} [--store DIR]
+python benchmarks/kbqa_metaqa.py DATA MODEL {retrieved,paths} [--store DIR] [--datasets NAME ...]
 
 The 200 test questions of a hop are divided among five draws of exemplars.
 """
@@ -64,10 +64,11 @@ if __name__ == "__main__":
     parser.add_argument("model")
     parser.add_argument("method", choices=methods)
     parser.add_argument("--store")
+    parser.add_argument("--datasets", nargs="+", default=[f"metaqa-{n}hop" for n in (1, 2, 3)])
     options = parser.parse_args()
     model = load_model(options.model, store=options.store)
-    for hops in (1, 2, 3):
-        benchmark, start = load_benchmark(f"metaqa-{hops}hop", options.data), time.perf_counter()
+    for name in options.datasets:
+        benchmark, start = load_benchmark(name, options.data), time.perf_counter()
         test = benchmark.sample(200, SEED)
         print(benchmark.name)
         report("gold drafts", test, bind(benchmark, test, [str(q.draft) for q in test]))

@@ -18,6 +18,7 @@ from icl_utils.kbqa.topics import find_topic, mask
 from icl_utils.lm import LanguageModel
 
 SHOTS = 10
+CALIBRATION = 0.75  # a handful of examples leaves out many of the paths that will be asked for
 MAX_QUESTION = 1_000  # characters
 _WHY = {
     "no answer": "nothing in the graph fits it",
@@ -85,5 +86,6 @@ def _best_outcome(
         form = drafted.vote().form
         if not can_rank or (form and not as_path(form)):
             return drafted
-    (ranked,) = PathRanker(kb, range(1, max(hops) + 1)).answer(lm, exemplars, [question])
+    ranker = PathRanker(kb, range(1, max(hops) + 1), calibration=CALIBRATION)
+    (ranked,) = ranker.answer(lm, exemplars, [question])
     return ranked if ranked.vote().form or not drafted.attempts else drafted

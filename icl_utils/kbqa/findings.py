@@ -22,6 +22,7 @@ RECALLS = [
     f"{part}_{when}" for part in ("entity", "relation", "frame") for when in ("before", "after")
 ]
 PLAIN, RETRIEVED = method_name(1, retrieved=False), method_name(1, retrieved=True)
+BEST = "best supervised"
 MARGIN = 5  # points
 _RUN = ["model", "dataset"]
 _CONDITION = [*_RUN, "method", "shots", "drafts", "main"]
@@ -63,17 +64,21 @@ def summarise(items: pd.DataFrame) -> pd.DataFrame:
 
 def score_table(summary: pd.DataFrame, by_level: bool = False) -> pd.DataFrame:
     """A row a method, or a method and level, with each score and its interval."""
-    rows = summary[
-        summary.main & summary.metric.isin(METRICS) & ((summary.level != "all") == by_level)
-    ]
+    metrics = ["exact", "em", "f1"] if by_level else list(METRICS)
+    rows = summary[summary.main & summary.metric.isin(metrics)]
+    rows = rows[(rows.level != "all") == by_level]
     keys = [*_RUN, "method", *["level"] * by_level]
     table = [
         dict(zip(keys, names, strict=True))
-        | {METRICS[r.metric]: stats.interval(r.value, r.low, r.high) for r in group.itertuples()}
+        | {METRICS[row.metric]: _cell(row) for row in group.itertuples()}
         | {"n": group.n.max()}
         for names, group in rows.groupby(keys, sort=False)
     ]
     return _without_constants(pd.DataFrame(table))
+
+
+def _cell(row: Any) -> str:
+    return stats.interval(row.value, row.low, row.high, ".1f" if row.n >= 200 else ".0f")
 
 
 def _without_constants(table: pd.DataFrame) -> pd.DataFrame:
@@ -81,32 +86,32 @@ def _without_constants(table: pd.DataFrame) -> pd.DataFrame:
     return table.drop(columns=[c for c in _RUN if c in table and table[c].nunique() == 1])
 
 
-def beside_published(summary: pd.DataFrame) -> pd.DataFrame:
-    """The thesis's scores and its best supervised rival's, with ours where the test is the same."""
-    theirs = published()
-    best = (
-        theirs[theirs.regime != "few-shot"]
-        .sort_values("value")
-        .groupby(["dataset", "level", "metric"])
-        .tail(1)
-    )
-    best = best.assign(method="best supervised: " + best.method)
-    table = pd.concat([theirs[theirs.regime == "few-shot"], best]).sort_index()
-    table = table[["dataset", "level", "metric", "method", "value"]].rename(
-        columns={"value": "published"}
-    )
+def published_table() -> pd.DataFrame:
+    """A row a benchmark and metric: the best supervised system, and each KB-BINDER."""
+    rows = published()
+    rows["method"] = rows.method.where(rows.regime == "few-shot", BEST)
     # The thesis names no metric for MetaQA. Its code scores exact answers.
-    table["metric"] = table.metric.replace("unnamed", "exact")
-    for model, rows in summary[summary.main].groupby("model", sort=False):
-        ours = {
-            (r.dataset, r.level, r.metric, r.method): stats.interval(r.value, r.low, r.high)
-            for r in rows.itertuples()
-        }
-        table[f"ours: {model}"] = [ours.get(tuple(key[:4]), "") for key in table.to_numpy()]
-    table = table.assign(metric=table.metric.map(METRICS))
-    return table.sort_values(
-        "dataset", key=lambda names: ~names.isin(summary.dataset), kind="stable"
-    )
+    rows["metric"] = rows.metric.replace("unnamed", "exact").map(METRICS)
+    keys = ["dataset", "level", "metric"]
+    return rows.pivot_table("value", keys, "method", "max", sort=False).reset_index()
+
+
+def beside_published(summary: pd.DataFrame) -> pd.DataFrame:
+    """Each model's scores beside the published ones, where the benchmark is the same."""
+    keys = ["dataset", "level", "metric", "method"]
+    theirs = published_table().melt(keys[:3], var_name="method", value_name="published").dropna()
+    ours = summary[summary.main].assign(metric=lambda rows: rows.metric.map(METRICS))
+    compared = set(theirs[keys[:3]].itertuples(index=False, name=None))
+    cells = {
+        tuple(row[:4]): {"published": row[4]}
+        for row in theirs[theirs.dataset.isin(ours.dataset)].itertuples(index=False, name=None)
+    }
+    for row in ours.itertuples():
+        key = (row.dataset, row.level, row.metric, row.method)
+        if key in cells or (key[:3] in compared and row.method == PATHS):
+            cells.setdefault(key, {})[row.model] = _cell(row)
+    table = pd.DataFrame(dict(zip(keys, key, strict=True)) | cells[key] for key in sorted(cells))
+    return table.drop(columns="level") if len(table) and table.level.eq("all").all() else table
 
 
 def sweep(summary: pd.DataFrame, over: str) -> pd.DataFrame:
@@ -232,7 +237,8 @@ def headlines(items: pd.DataFrame) -> list[str]:
         ]
         if scores and {GOLD, NEAREST} <= exact.keys():
             sentences.append(
-                f"On {run['item'].nunique()} questions of {dataset}, {model} answers exactly "
+                f"On {run['item'].nunique()} questions of {dataset}, {model} finds the exact "
+                "answer to "
                 f"{', '.join(scores)}; copying the nearest exemplar, with no model, gets "
                 f"{exact[NEAREST].value:.0f}%."
             )

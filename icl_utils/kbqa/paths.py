@@ -23,8 +23,6 @@ from icl_utils.kbqa.topics import find_topic, mask
 from icl_utils.lm import LanguageModel, where_fits
 
 CONTENT_FREE = "N/A"
-# Subtracting the whole prior would also discard what the exemplars show about likely paths.
-CALIBRATION = 0.5
 _LISTED_WORDS = 60
 
 
@@ -43,6 +41,8 @@ class PathRanker:
     hops: Collection[int]
     exclude_topic: Exclusion = "answers"
     limits: Limits = Limits()  # noqa: RUF009  # frozen
+    # Subtracting the whole prior would also discard what the exemplars show about likely paths.
+    calibration: float = 0.5
 
     def wording(self, path: Sequence[Relation]) -> str:
         """As in "movie -> actor -> movie -> director"."""
@@ -120,7 +120,9 @@ class PathRanker:
                 results.append(None)
             else:
                 texts = list(offer.forms)
-                calibrated = row - CALIBRATION * prior[[wordings.index(text) for text in texts]]
+                calibrated = (
+                    row - self.calibration * prior[[wordings.index(text) for text in texts]]
+                )
                 order = np.argsort(-calibrated, kind="stable")
                 results.append({texts[i]: float(calibrated[i]) for i in order})
         return results

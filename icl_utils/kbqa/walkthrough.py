@@ -13,7 +13,8 @@ from icl_utils.kbqa.forms import And, Count, During, Form, Join, Literal, Superl
 from icl_utils.kbqa.kb import KnowledgeBase
 from icl_utils.report import figures
 
-_SHOWN = 6  # answers, and nodes in a column of the picture
+_LISTED = 3  # answers in a sentence
+_SHOWN = 6  # nodes in a column of the picture
 _LABEL = 22  # characters
 
 
@@ -42,14 +43,14 @@ def follow_question(trial: Trial, prompts: list[str], outcomes: list[Outcome]) -
 def _ballots(kb: KnowledgeBase, attempt: Attempt, copies: int) -> list[dict[str, Any]]:
     rows = [(str(form), _listed(kb, answers), copies) for form, answers in attempt.bindings]
     return [
-        {"draft": attempt.text, "bound form": form, "answers": answers, "votes": votes}
+        {"votes": votes, "draft": attempt.text, "bound form": form, "answers": answers}
         for form, answers, votes in rows or [(attempt.status, "", 0)]
     ]
 
 
 def _listed(kb: KnowledgeBase, ids: frozenset[str]) -> str:
-    names = "; ".join(kb.labels(sorted(ids)[:_SHOWN]).values()) or "nothing"
-    return names + (f" and {len(ids) - _SHOWN:,} more" if len(ids) > _SHOWN else "")
+    names = "; ".join(kb.labels(sorted(ids)[:_LISTED]).values()) or "nothing"
+    return names + (f" and {len(ids) - _LISTED:,} more" if len(ids) > _LISTED else "")
 
 
 def _subgraph(kb: KnowledgeBase, form: Form, answers: frozenset[str]) -> list[dict[str, Any]]:

@@ -2,9 +2,9 @@ preset: quick
 models: [HuggingFaceTB/SmolLM2-135M]
 datasets: [metaqa-2hop]
 repeats: 5
-test_size: 5
+test_size: 4
 shots: 5
 shot_sweep: [1, 10]
 drafts: 6
-retrieved_drafts: 6
+retrieved_drafts: 1
 max_draft_tokens: 48

@@ -151,6 +151,9 @@ def test_a_vote_that_mends_every_first_draft_holds(trials):
     by_drafts = findings.sweep(findings.summarise(items), "drafts").query("metric == 'EM'")
     assert dict(zip(by_drafts.drafts, by_drafts.value, strict=True)) == {1: 0, 2: 100, 6: 100}
     assert findings.failures(items)["malformed draft"].tolist() == [30, 0]
+    beside = findings.beside_published(findings.summarise(items)).set_index("method")
+    assert beside.published[[findings.PLAIN, findings.BEST]].tolist() == [99.6, 99.9]
+    assert beside.m[findings.PLAIN].startswith("0 [")
 
 
 def test_recall_before_and_after_binding(trials):
@@ -181,7 +184,7 @@ def test_a_run_with_no_items_has_empty_tables():
         findings.recall(summary),
     )
     assert all(table.empty for table in (*tables, findings.failures(items)))
-    assert not list(findings.verdicts(items)) and len(findings.beside_published(summary)) > 30
+    assert not list(findings.verdicts(items)) and findings.beside_published(summary).empty
 
 
 def test_the_picture_shows_real_facts(trials):
