@@ -136,33 +136,34 @@ def word_rings(table: pd.DataFrame) -> Chart:
 def _rings(label: str, rows: pd.DataFrame) -> go.Figure:
     figure = go.Figure()
     figure.add_annotation(x=0, y=0, text=f"<b>{figures.label(label)}</b>", showarrow=False)
+    taken = [-0.3j]  # words stand above their points, and the label is centred on its own
     for order, joined in zip(rows.order, rows.words, strict=True):
-        words, radius = joined.split(", "), order + 0.6
+        words, radius = joined.split(", "), order + 1
         colour = figures.COLOURS[(order - 1) % len(figures.COLOURS)]
-        # Rings take turns in angle, so that words beside each other do not share a line.
-        angles = 2 * np.pi * (np.arange(len(words)) + 0.25 + order / 2) / len(words)
-        figure.add_shape(
-            type="circle",
-            x0=-radius,
-            x1=radius,
-            y0=-radius,
-            y1=radius,
-            line_color=colour,
-            opacity=0.3,
-        )
+        for _ in words:
+            taken.append(_clearest(radius, taken))
+        box = {"x0": -radius, "x1": radius, "y0": -radius, "y1": radius}
+        figure.add_shape(type="circle", line_color=colour, opacity=0.3, **box)
         figure.add_scatter(
-            x=(radius * np.sin(angles)).tolist(),
-            y=(radius * np.cos(angles)).tolist(),
+            x=[place.real for place in taken[-len(words) :]],
+            y=[place.imag for place in taken[-len(words) :]],
             text=[figures.label(word) for word in words],
             mode="markers+text",
             textposition="top center",
             textfont_size=11,
             marker={"color": colour, "size": 6},
-            name=f"order {order}",
+            name=f"m = {order}",
             hoverinfo="text+name",
             cliponaxis=False,
         )
-    reach = rows.order.max() + 1.2
+    reach = rows.order.max() + 1.7
     axis = {"visible": False, "range": [-reach, reach]}
     margin = {"l": 8, "r": 8, "t": 8, "b": 30}
-    return figure.update_layout(xaxis=axis, yaxis=axis, height=460, margin=margin)
+    return figure.update_layout(xaxis=axis, yaxis=axis, height=500, margin=margin)
+
+
+def _clearest(radius: float, taken: list[complex]) -> complex:
+    """The point of a ring that is furthest from every word so far. Words are wide and low."""
+    places = radius * np.exp(2j * np.pi * np.arange(120) / 120)
+    gaps = places[:, None] - np.array(taken)
+    return complex(places[np.maximum(abs(gaps.real) / 6, abs(gaps.imag)).min(axis=1).argmax()])

@@ -67,14 +67,14 @@ def one_label(results: Results, setting: str) -> str:
 
 
 def at_longest(curves: Curves, *settings: str) -> Iterator[str]:
-    """A sentence for each model: the settings at its longest L, calibrated where they can be."""
-    for panel in {panel.model: panel for panel in curves.means()}.values():
+    """A sentence for each model and method: the settings at the longest L that they share."""
+    for panel in curves.means():
         have = [setting for setting in settings if panel.scores.get(setting)]
         for length in panel.lengths(*have)[-1:] if have else ():
-            scores = ", ".join(f"{setting} {panel.scores[setting][length]}" for setting in have)
+            scores = " and ".join(f"{panel.scores[s][length]} for {s}" for s in have)
             yield (
-                f"With {length} examples, {panel.model} scores on {panel.dataset}: {scores} "
-                f"({panel.method} macro-F1; chance is {panel.chance:.1f})."
+                f"At L = {length} on {panel.dataset}, the {panel.method} macro-F1 of {panel.model} "
+                f"is {scores.replace('ordinary', 'ordinary ICL')}; chance is {panel.chance:.1f}."
             )
 
 
@@ -89,13 +89,11 @@ def examples_needed(curves: Curves) -> pd.DataFrame:
 def _needs(panel: Panel, lengths: list[int]) -> dict[str, Any]:
     scores, top = panel.scores["ordinary"], lengths[-1]
     learned = [length for length in lengths if panel.beats_chance("ordinary", length)]
-    gain = None
-    if len(lengths) > 1:
-        gain = f"{scores[top] - scores[lengths[-2]]} from L = {lengths[-2]}"
     return {
-        "first beats chance": f"at L = {learned[0]}" if learned else "not shown",
-        "at the longest L": f"{scores[top]} at L = {top}",
-        "last gain": gain,
+        "above chance at L": ", ".join(map(str, learned)) or "not shown",
+        "longest L": top,
+        "score there": str(scores[top]),
+        "last gain": str(scores[top] - scores[lengths[-2]]) if len(lengths) > 1 else None,
     }
 
 
@@ -162,18 +160,18 @@ def over_mappings(mappings: Sequence[MappingScores]) -> Iterator[str]:
         yield (
             f"On the labels of {scores.dataset}, {scores.model} scores "
             f"{stats.independent_mean(random)} on τ_g over {len(random)} random mappings"
-            + (f"; beside that, {rest}." if rest else ".")
+            + (f" (for comparison: {rest})." if rest else ".")
         )
 
 
 def at_ceiling(mappings: Sequence[MappingScores]) -> str:
-    rows = [scores.scores.score[scores.scores.setting == ICL] for scores in mappings]
+    rows = [scores.of().score for scores in mappings]
     total, perfect = sum(map(len, rows)), sum((found > 100 - 1e-9).sum() for found in rows)
     if perfect <= total / 2:
         return ""
     return (
-        f"τ_g-ICL is perfect on {perfect} of {total} mappings, which leaves little to correlate or "
-        "compare. More classes, a shorter demonstration or more demonstrations spread the scores."
+        f"τ_g-ICL is perfect on {perfect} of {total} random mappings, which leaves little to "
+        "correlate. More classes, a shorter demonstration or more demonstrations spread the scores."
     )
 
 
@@ -202,7 +200,7 @@ def scores(summary: pd.DataFrame) -> pd.DataFrame:
 
 def _spread(scores: MappingScores, name: dict[str, str], found: pd.Series) -> dict[str, Any]:
     numbers = {
-        "mappings": len(found),
+        "n": len(found),
         "mean": str(stats.independent_mean(found)),
         "sd": found.std(),
     }

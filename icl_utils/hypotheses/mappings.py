@@ -40,7 +40,8 @@ class MappingScores:
     def beside_icl(self, setting: str) -> Iterator[tuple[str, pd.DataFrame]]:
         """For each method of `setting`, its scores (`other`) and τ_g-ICL's (`icl`) by mapping."""
         icl = self.of().set_index("mapping").score
-        for method, rows in self.of(setting).groupby("method", sort=False):
+        by_method = self.of(setting).groupby("method")
+        for method, rows in sorted(by_method, key=lambda pair: pair[0] == "calibrated"):
             both = pd.DataFrame({"icl": icl, "other": rows.set_index("mapping").score}).dropna()
             if len(both):
                 yield method, both

@@ -49,7 +49,9 @@ def _ra_is_learned(panel: Panel) -> Rows:
     yield verdict("ra_above_chance", above, **panel.where)
     if len(lengths) > 1:
         slope = stats.slope(np.log2(lengths), [ra[length] for length in lengths])
-        yield verdict("ra_improves", Check("Points a doubling of L", slope, above=0), **panel.where)
+        yield verdict(
+            "ra_improves", Check("Gain for each doubling of L", slope, above=0), **panel.where
+        )
     else:
         yield not_tested("ra_improves", "It needs two or more lengths.", **panel.where)
     if panel.dataset == "CR":
@@ -105,10 +107,10 @@ def _linear_differs(scores: MappingScores) -> Rows:
     linear, icl, r = (published(scores.dataset, name) for name in (LINEAR, ICL, "pearson"))
     for _, both in scores.beside_icl(LINEAR):
         gap = stats.independent_mean(both.other - both.icl, percent=False)
-        spread = f"sd {both.other.std(ddof=0):.1f} against {both.icl.std(ddof=0):.1f}"
+        spread = " (sd {other:.1f} against {icl:.1f})".format(**both.std()) if len(both) > 1 else ""
         yield verdict(
             "linear_beats_icl",
-            Check(f"{LINEAR} − {ICL} ({spread})", gap, above=0),
+            Check(f"{LINEAR} − {ICL}{spread}", gap, above=0),
             published=linear and f"{linear} against {icl} (LLaMA2-70B)",
             **scores.where,
         )
