@@ -34,7 +34,7 @@ def dataset(tables: list[Table], columns: Columns, seed: int) -> Dataset:
             f"{_place(unseen)}: the label {unseen['label'].iloc[0]!r} has no training row of its "
             "own. Add one, or remove the label from the test rows."
         )
-    notices = list(dict.fromkeys(notices))
+    notices = [notice.removeprefix(f"{name}: ") for notice in dict.fromkeys(notices)]
     return Dataset(name, _examples(train), _examples(test), labels, notices=notices)
 
 
@@ -56,7 +56,7 @@ def _usable(table: Table, columns: Columns, notices: list[str]) -> pd.DataFrame:
         if blank.any():
             numbers = some(rows["row"][blank].tolist())
             notices.append(
-                f"{table.name}: skipped {blank.sum():,} row(s) with no {column}: {numbers}."
+                f"{table.name}: Skipped {blank.sum():,} row(s) with no {column}: {numbers}."
             )
         rows = rows[~blank]
     texts = [unicodedata.normalize("NFC", t).replace("\xa0", " ") for t in rows["text"].tolist()]

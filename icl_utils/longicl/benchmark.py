@@ -122,12 +122,12 @@ class Benchmark:
     def notices(self, rounds: int) -> list[str]:
         """What a reader should know of this dataset's trials, up to this many rounds."""
         notices = []
-        if short := [f"{k} ({len(v)})" for k, v in self._train.rows.items() if len(v) < rounds]:
+        if short := [f"{k!r} ({len(v)})" for k, v in self._train.rows.items() if len(v) < rounds]:
             notices.append(
                 f"{len(short)} label(s) have fewer than {rounds} examples, and drop out "
                 f"of later rounds: {_first(short)}."
             )
-        if unseen := [label for label in self._test.rows if label not in self._train.rows]:
+        if unseen := [repr(label) for label in self._test.rows if label not in self._train.rows]:
             notices.append(
                 f"{len(unseen)} label(s) have no example, and no item is drawn for them: "
                 f"{_first(unseen)}."
@@ -155,4 +155,4 @@ class Benchmark:
 
 
 def _first(names: list[str], limit: int = 5) -> str:
-    return "; ".join(names[:limit]) + ("; …" if len(names) > limit else "")
+    return ", ".join(names[:limit]) + (" and more" if len(names) > limit else "")

@@ -7,7 +7,7 @@ import plotly.graph_objects as go
 
 from icl_utils.longicl.answers import BASELINES
 from icl_utils.longicl.benchmark import SCATTERED
-from icl_utils.longicl.scores import groups, of_models, position_table, published, wide
+from icl_utils.longicl.scores import chance, groups, of_models, position_table, published, wide
 from icl_utils.report import figures
 from icl_utils.report.figures import GREY, Chart
 
@@ -34,8 +34,8 @@ def by_length(summary: pd.DataFrame, datasets: dict[str, dict[str, Any]]) -> Cha
         _draw_published(panel, dataset, x)
         panel.update_traces(line_dash="dash", selector=lambda line: line.name in BASELINES)
         if ours["mode"].isin(BASELINES).any():  # so an answer is one label, and can be guessed
-            chance, style = 100 / len(datasets[dataset]["counts"]), {"color": GREY, "dash": "dot"}
-            panel.add_hline(chance, line=style, name="chance", showlegend=True)
+            style = {"color": GREY, "dash": "dot"}
+            panel.add_hline(chance(datasets[dataset]), line=style, name="chance", showlegend=True)
         panel.update_yaxes(range=[-2, 102])
         if x == "tokens":
             panel.update_xaxes(tickvals=None, rangemode="tozero")
@@ -76,7 +76,7 @@ def by_dataset(summary: pd.DataFrame) -> Chart:
         "dataset",
         "mode",
         title="Score with one round, by dataset",
-        x_title="Dataset, from the shortest prompt to the longest",
+        x_title="Dataset, shortest prompt first",
         y_title="Accuracy or F1 (%)",
         panel="model",
         grey=[_MEDIAN, _BEST],

@@ -10,6 +10,7 @@ from icl_utils.longicl.benchmark import SCATTERED
 from icl_utils.longicl.scores import (
     against_scattered,
     by_position,
+    chance,
     fits,
     groups,
     of_models,
@@ -101,7 +102,7 @@ def _discovery(curves: Curves, results: Results) -> Iterator[Row]:
         if dataset != "Discovery":
             continue
         learns = any(
-            found.low > 100 / len(results.datasets[name]["counts"])
+            found.low > chance(results.datasets[name])
             for (other_model, name, other_mode), other in curves.items()
             if (other_model, other_mode) == (model, mode)
             for found in other.values()

@@ -103,6 +103,11 @@ def position_table(items: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(table)
 
 
+def chance(described: dict[str, Any]) -> float:
+    """The accuracy of a guess among the labels that a dataset's demonstrations can show."""
+    return 100 / sum(train > 0 for train, _ in described["counts"].values())
+
+
 def published(variant: str = SCATTERED) -> pd.DataFrame:
     """The thesis's scores (Li 2024, tables 4.4 to 4.10), all by free generation."""
     table = pd.read_csv(Path(__file__).with_name("published.csv"))

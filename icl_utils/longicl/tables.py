@@ -34,10 +34,10 @@ def lengths(summary: pd.DataFrame, datasets: dict[str, dict[str, Any]]) -> pd.Da
                 "rounds": _span(run["rounds"]),
                 "examples": _span(run["examples"]),
                 "prompt tokens": _span(run["tokens"]),
-                "published, 1–5 rounds": _span(theirs["tokens"]),
+                "published, 1–5 rounds": _span(theirs["tokens"]) or None,
             }
         )
-    return pd.DataFrame(table)
+    return _narrow(pd.DataFrame(table).dropna(axis=1, how="all"), summary)
 
 
 def _span(values: pd.Series) -> str:
@@ -47,7 +47,8 @@ def _span(values: pd.Series) -> str:
 
 def scoreboard(summary: pd.DataFrame) -> pd.DataFrame:
     """The model's scores in scattered order, for a reader. One that has no value says why."""
-    return _readable(summary[summary["variant"] == SCATTERED]).drop(columns="variant")
+    table = _readable(summary[summary["variant"] == SCATTERED])
+    return _narrow(table.drop(columns="variant"), summary)
 
 
 def variants(summary: pd.DataFrame, items: pd.DataFrame) -> pd.DataFrame:
@@ -61,7 +62,7 @@ def variants(summary: pd.DataFrame, items: pd.DataFrame) -> pd.DataFrame:
     rows = wide(summary).set_index(CONDITION, drop=False)
     nearest = rows.loc[rows["mode"] == BASELINES[0], "value"].to_dict()
     keys = of_models(rows).index
-    return _readable(summary).assign(
+    return _narrow(_readable(summary), items).assign(
         change=[change.get(key) for key in keys],
         **{BASELINES[0]: [nearest.get((*key[:-1], BASELINES[0])) for key in keys]},
     )
@@ -69,7 +70,7 @@ def variants(summary: pd.DataFrame, items: pd.DataFrame) -> pd.DataFrame:
 
 def _readable(summary: pd.DataFrame) -> pd.DataFrame:
     rows = of_models(wide(summary))
-    table = _narrow(rows[CONDITION]).assign(rounds=[_rounds(row) for _, row in rows.iterrows()])
+    table = rows[CONDITION].assign(rounds=[_rounds(row) for _, row in rows.iterrows()])
     table["tokens"] = rows["tokens"].astype("Int64")
     table["score"] = [_shown(row) for _, row in rows.iterrows()]
     table["invalid %"] = rows[INVALID]
@@ -99,7 +100,7 @@ def confusions(items: pd.DataFrame, most: int = 5) -> pd.DataFrame:
         pair = ["model", "dataset", "gold", "prediction"]
         counts = wrong.drop_duplicates([*pair, "item"]).groupby(pair).size()
         tables.append(counts.nlargest(most).rename("items").reset_index())
-    return _narrow(pd.concat(tables, ignore_index=True)) if tables else pd.DataFrame()
+    return _narrow(pd.concat(tables, ignore_index=True), items) if tables else pd.DataFrame()
 
 
 def outputs(items: pd.DataFrame, most: int = 10) -> pd.DataFrame:
@@ -107,10 +108,10 @@ def outputs(items: pd.DataFrame, most: int = 10) -> pd.DataFrame:
     tables = []
     for _, rows in groups(of_models(items), "model", "dataset"):
         rows = rows[(rows["variant"] == SCATTERED) & (rows["mode"] == rows["mode"].iloc[0])]
-        rows = rows.head(most)[["model", "dataset", "input", "gold", "output", "status"]]
-        ends = [text if len(text) <= 200 else "…" + text[-199:] for text in rows["input"]]
+        rows = rows.head(most)[["model", "dataset", "output", "status", "gold", "input"]]
+        ends = [text if len(text) <= 120 else "…" + text[-119:] for text in rows["input"]]
         tables.append(rows.assign(input=ends, output=rows["output"].fillna("").str.strip(" ")))
-    return _narrow(pd.concat(tables, ignore_index=True)) if tables else pd.DataFrame()
+    return _narrow(pd.concat(tables, ignore_index=True), items) if tables else pd.DataFrame()
 
 
 def marked(rows: list[dict[str, Any]]) -> pd.DataFrame:
@@ -119,8 +120,7 @@ def marked(rows: list[dict[str, Any]]) -> pd.DataFrame:
     return table.assign(correct=table["correct"].astype("Int64"))
 
 
-def _narrow(table: pd.DataFrame) -> pd.DataFrame:
-    """Without a model or dataset column that says the same in every row."""
-    return table.drop(
-        columns=[c for c in ("model", "dataset") if c in table and table[c].nunique() == 1]
-    )
+def _narrow(table: pd.DataFrame, run: pd.DataFrame) -> pd.DataFrame:
+    """Without the model or dataset column, if the whole run has only one."""
+    lone = [column for column in ("model", "dataset") if run[column].nunique() == 1]
+    return table.drop(columns=lone, errors="ignore")

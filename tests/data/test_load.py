@@ -52,8 +52,8 @@ def test_numbers_are_labels_and_blank_rows_are_reported():
     frame = pd.DataFrame({"text": [*"abcdefg", ""], "label": [10, 2, 1, 10, 2, 1, None, 1]})
     data = load_dataset(frame)
     assert data.labels == ["1", "2", "10"]
-    assert "DataFrame: skipped 1 row(s) with no label: 7." in data.notices
-    assert "DataFrame: skipped 1 row(s) with no text: 8." in data.notices
+    assert "Skipped 1 row(s) with no label: 7." in data.notices
+    assert "Skipped 1 row(s) with no text: 8." in data.notices
 
 
 def test_columns_are_found_by_content_or_named():

@@ -147,6 +147,16 @@ def test_published_models_are_drawn_only_beside_their_own_dataset(study, toy):
     assert (len(values), (values == 0).sum()) == (385, 157)  # as the chapter says
 
 
+def test_a_model_that_does_not_count_tokens_is_plotted_by_rounds(study, toy):
+    results = study({"served": always}, [toy(LABELS, name="BANKING77")], (1, 2), repeats=1)
+    summary = scores.summary(results.items.assign(tokens=float("nan")))
+    assert list(charts.by_length(summary, results.datasets).panels[0].data[0].x) == [1, 2]
+    assert charts.by_dataset(summary).table["value"].iloc[0] == 100
+    assert tables.scoreboard(summary)["tokens"].isna().all()
+    assert tables.lengths(summary, results.datasets)["examples"].item() == "20–40"
+    assert "(40 examples)" in findings.sentences(summary)[0]
+
+
 def test_a_run_with_no_items_has_empty_tables_and_no_verdict():
     results = Results("longiclbench", models={"m": {}})
     items, summary = results.items, scores.summary(results.items)
