@@ -98,8 +98,13 @@ def load_benchmark(
     *,
     samples: bool = False,
     seed: int = 0,
+    freebase: str | None = None,
+    facc1: str | None = None,
 ) -> Benchmark:
-    """A benchmark by name, or a mapping with `kb` and either `name` or `examples`."""
+    """A benchmark by name, or a mapping with `kb` and either `name` or `examples`.
+
+    `freebase` and `facc1` are the `kb` and `popularity` of the benchmarks that ask Freebase.
+    """
     options = dict(source) if isinstance(source, Mapping) else {"name": source}
     allowed = ("name", "kb", "examples", "questions", *_GRAPH_OPTIONS)
     if unknown := [key for key in options if key not in allowed]:
@@ -114,6 +119,8 @@ def load_benchmark(
             f"kb-binder has no dataset {source!r}. Choose from {', '.join(NAMES)}, or give your "
             "own as {kb: GRAPH, examples: FILE}."
         )
+    if key in _FREEBASE:
+        options = {"kb": freebase, "popularity": facc1} | options
     folder = data_dir or os.environ.get("ICL_BOOK_DATA")
     try:
         if key != "sample-books":
@@ -125,7 +132,7 @@ def load_benchmark(
             raise
     files = {"kb": SAMPLE / "books.txt", "examples": SAMPLE / "questions.csv"}
     sample = _own({**files, "name": "sample-books", "relation_names": _SAMPLE_NAMES}, seed)
-    notice = "sample-books is a small model-written graph of invented books, not a benchmark."
+    notice = "A small graph of invented books, not a benchmark."
     return _with_levels(replace(sample, origin="sample", nested=True, notices=[notice]))
 
 
@@ -173,7 +180,7 @@ def _freebase(key: str, root: Path, options: Mapping[str, Any], seed: int) -> Be
     if not graph:
         raise Unavailable(
             f"{name} needs Freebase. Serve it (https://github.com/dki-lab/Freebase-Setup) and "
-            f"give the dataset as {{name: {key}, kb: http://127.0.0.1:3001/sparql}}."
+            "give its endpoint with -p freebase URL."
         )
     if "derived_from_gold" in str(graph):
         raise UserError("That graph was derived from the gold answers, so no score on it is valid.")

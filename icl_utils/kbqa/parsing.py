@@ -31,8 +31,9 @@ MAX_SUPERLATIVES = 4  # each one doubles the SPARQL inside it
 _ATOM = re.compile(r"[^\s()]+")
 _OPERATION = re.compile(r"([\w.\-]+)\(")
 _DATATYPE = re.compile(r"\^\^<?(?:xsd:|" + re.escape(XSD) + r")?([A-Za-z]+)>?")
+# A closing mark counts only at the end of a word, so [[REC]] needs no escape.
 _ENCLOSED = {
-    left: re.compile(rf"\{left}((?:\\.|[^\\\{right}])*)\{right}", re.DOTALL)
+    left: re.compile(rf"\{left}((?:\\.|[^\\])*?)\{right}(?=[\s()^]|\Z)", re.DOTALL)
     for left, right in ("[]", "<>", '""')
 }
 
@@ -91,7 +92,7 @@ class _Reader:
 
     def enclosed(self) -> str:
         match = self.take(_ENCLOSED[self.peek()], "a closing bracket or quote")
-        return re.sub(r"\\(.)", r"\1", match[1], flags=re.DOTALL)
+        return re.sub(r'\\([\\\]>"])', r"\1", match[1])
 
     def identifier(self, expected: str) -> str:
         return self.enclosed() if self.peek() in _ENCLOSED else self.take(_ATOM, expected)[0]

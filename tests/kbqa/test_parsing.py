@@ -52,6 +52,11 @@ def test_any_draft_parses_or_is_called_malformed(pieces):
         assert parse(str(tree)) == tree
 
 
+@pytest.mark.parametrize("name", ["[REC]", r"AC\DC", "Dust (Part 2)"])
+def test_most_names_need_no_escape(name):
+    assert parse(f"(JOIN r [{name}])").target == f.Name(name)
+
+
 def test_nested_operations_are_the_same_tree(films):
     nested = "movie_to_year(actor_to_movie([Sam Reed]))"
     tree = parse("(JOIN (R release_year) (JOIN starred_actors [Sam Reed]))")

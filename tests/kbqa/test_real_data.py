@@ -144,6 +144,13 @@ def test_no_score_comes_from_the_derived_graph(root, data_dir):
         load_benchmark("grailqa", data_dir)
 
 
+def test_grailqa_runs_on_an_endpoint(data_dir, virtuoso):
+    data = load_benchmark("grailqa", data_dir, freebase=virtuoso["freebase"])
+    assert {question.level for question in data.test} == {"i.i.d.", "compositional", "zero-shot"}
+    best = data.kb.bind("(AND play (JOIN productions [Springfield]))", "which play is it?")[0]
+    assert str(best) == "(AND theater.play (JOIN theater.play.productions m.x2))"
+
+
 def test_the_slice_is_marked_optimistic(data_dir):
     data = load_benchmark("webqsp", data_dir)
     assert "optimistic" in data.name and len(data.test) > 350
