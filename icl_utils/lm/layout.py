@@ -96,7 +96,7 @@ class Layout:
         window: int | None,
     ) -> Part:
         heads, tokens, group, size = rows.shape
-        name = ("paths", window, group, rows.device)
+        name = ("paths", window, group, keys.shape[:2], rows.device)
         if name not in self._made:
             assert self.paths is not None
             paths = self.paths
@@ -105,12 +105,17 @@ class Layout:
                 paths = np.where(behind < window, paths, -1)
             slots, visible = (torch.from_numpy(x).to(rows.device) for x in blocks(paths))
             bias = as_bias(visible.repeat_interleave(group, 1)[None], rows.dtype)
-            self._made[name] = slots.flatten(), bias
+            # Rows of the flattened cache: selecting along the first axis is several times faster.
+            firsts = torch.arange(heads, device=rows.device)[:, None] * keys.shape[1]
+            self._made[name] = (firsts + slots.flatten()).flatten(), bias
         slots, bias = self._made[name]
         count, block = bias.shape[1], bias.shape[2] // group
         if count * block > tokens:
             rows = torch.nn.functional.pad(rows, (0, 0, 0, 0, 0, count * block - tokens))
-        key, value = (x.index_select(1, slots).unflatten(1, (count, -1)) for x in (keys, values))
+        key, value = (
+            x.flatten(0, 1).index_select(0, slots).unflatten(0, (heads, count, -1))
+            for x in (keys, values)
+        )
         part = attend(rows.view(heads, count, -1, size), key, value, scale, softcap, bias)
         return Part(*(x.flatten(1, 2).unflatten(1, (-1, group))[:, :tokens] for x in part))
 

@@ -212,7 +212,9 @@ class ServedModel(LanguageModel):
         by_index = {getattr(c, "index", None): c for c in getattr(reply, "choices", None) or ()}
         if by_index.keys() != set(range(count)):
             raise self._misshapen(f"has {len(by_index)} choices, not {count}")
-        tokens = getattr(getattr(reply, "usage", None), "total_tokens", None) or 0
+        # With max_tokens=0, vLLM still counts one generated token in the total.
+        charged = "prompt_tokens" if options.get("echo") else "total_tokens"
+        tokens = getattr(getattr(reply, "usage", None), charged, None) or 0
         return [by_index[index] for index in range(count)], tokens
 
     def _gave_up(self, cause: str) -> str:

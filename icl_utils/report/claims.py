@@ -3,7 +3,7 @@
 import csv
 from collections.abc import Iterable
 from dataclasses import dataclass
-from math import inf, isnan
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -57,16 +57,11 @@ def verdict(
     """
     deciding = min(checks, key=lambda check: [FAILS, INCONCLUSIVE, HOLDS].index(check.outcome))
     found, note = deciding.estimate, unless
-    if not note and deciding.outcome == INCONCLUSIVE:
-        if isnan(found.value):
-            note = f"{deciding.quantity} is undefined in this run."
-        elif found.demonstrations < LEAST_DEMONSTRATIONS:
-            note = (
-                f"A verdict needs {LEAST_DEMONSTRATIONS} independent demonstrations; "
-                f"this has {found.demonstrations}."
-            )
-        else:
-            note = "The interval does not lie on one side of the line."
+    if not note and 0 < found.demonstrations < LEAST_DEMONSTRATIONS:
+        note = (
+            f"A verdict needs {LEAST_DEMONSTRATIONS} independent demonstrations; "
+            f"this has {found.demonstrations}."
+        )
     return not_tested(key, note, model=model, dataset=dataset, method=method) | {
         "published": published or CLAIMS[key]["published"],
         "measured": found.value,

@@ -10,6 +10,12 @@ from icl_utils.report.claims import CLAIMS, COLUMNS, FAILS, HOLDS, NOT_TESTED, n
 from icl_utils.report.markup import text
 from icl_utils.report.results import Results
 
+_DECIDED = {
+    "Holds, wherever decided": {HOLDS},
+    "Fails, wherever decided": {FAILS},
+    "Depends on the dataset or method": {HOLDS, FAILS},
+}
+
 
 def scorecard(results: Mapping[str, Results], titles: Mapping[str, str], failed: set[str]) -> str:
     sections, tables = [], []
@@ -36,9 +42,9 @@ def scorecard(results: Mapping[str, Results], titles: Mapping[str, str], failed:
         for chapter, found in results.items()
         if found.findings
     ]
-    overview = text(" ".join([_made_by(results), *_tallies(claims)]))
+    overview = "".join(f"<p>{text(p)}</p>" for p in [_made_by(results), *_tallies(claims)])
     return markup.sample_banner(samples) + markup.block(
-        f"<h2>What this run found</h2><p>{overview}</p>"
+        f"<h2>What this run found</h2>{overview}"
         f'<ul class="icl-findings">{"".join(findings)}</ul><h2>Scorecard</h2>'
         + markup.caption("Every published claim, with our 95% intervals", claims)
         + "".join(sections)
@@ -55,23 +61,23 @@ def _made_by(results: Mapping[str, Results]) -> str:
 
 
 def _tallies(claims: pd.DataFrame) -> list[str]:
-    """For each model, the claims by their verdicts over all datasets and methods."""
-    sentences = []
+    """A paragraph for each model, naming the claims that some dataset or method decided."""
+    paragraphs = []
     tested = claims[claims.verdict != NOT_TESTED]
     for model, rows in tested.groupby("model", sort=False):
-        outcomes = [set(found) & {HOLDS, FAILS} for _, found in rows.groupby("key").verdict]
-        counts = {
-            "found to hold": outcomes.count({HOLDS}),
-            "found to fail": outcomes.count({FAILS}),
-            "split, by dataset or method": outcomes.count({HOLDS, FAILS}),
-            "inconclusive throughout": outcomes.count(set()),
+        outcomes = {
+            c: set(v) & {HOLDS, FAILS} for c, v in rows.groupby("claim", sort=False).verdict
         }
-        parts = [f"{n} {'is' if n == 1 else 'are'} {what}" for what, n in counts.items() if n]
-        sentences.append(
-            f"For {model}, {len(outcomes)} of the {len(CLAIMS)} published claims "
-            f"{'was' if len(outcomes) == 1 else 'were'} tested: {_listed(parts)}."
-        )
-    return sentences or ["It tests none of the published claims."]
+        undecided = list(outcomes.values()).count(set())
+        sentences = [
+            f"{model} was tested on {len(outcomes)} of the {len(CLAIMS)} published claims, and "
+            f"{undecided} of those {'is' if undecided == 1 else 'are'} inconclusive throughout."
+        ]
+        for opening, wanted in _DECIDED.items():
+            if named := [f"“{claim}”" for claim, found in outcomes.items() if found == wanted]:
+                sentences.append(f"{opening}: {_listed(named)}.")
+        paragraphs.append(" ".join(sentences))
+    return paragraphs or ["It tests none of the published claims."]
 
 
 def _listed(names: list[str]) -> str:

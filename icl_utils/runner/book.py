@@ -89,14 +89,18 @@ def _shown(chapter: str, notebook: Path, sources: Sequence[Path], stage: Path) -
 
 
 def _as_page(notebook: Any, chapter: str) -> Any:
-    notebook.cells = [
-        cell
-        for cell in notebook.cells
-        if "injected-parameters" not in cell.metadata.get("tags", ())
-    ]
-    for cell in notebook.cells:
+    """Without this machine's parameters, and with each stretch of code under one fold."""
+    cells, notebook.cells = notebook.cells, []
+    for cell in cells:
         tags = cell.metadata.get("tags", [])
-        cell.metadata = {"tags": [*{*tags, "hide-input"}] if cell.cell_type == "code" else tags}
+        if "injected-parameters" in tags:
+            continue
+        if cell.cell_type == "code":
+            tags = sorted({*tags, "hide-input"})
+            if notebook.cells and notebook.cells[-1].get("outputs") == []:
+                cell.source = f"{notebook.cells.pop().source}\n\n{cell.source}"
+        cell.metadata = {"tags": tags}
+        notebook.cells.append(cell)
     if not _title(notebook):
         notebook.cells.insert(0, nbformat.v4.new_markdown_cell(f"# {chapter}"))
     notebook.metadata.pop("papermill", None)

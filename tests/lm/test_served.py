@@ -64,9 +64,10 @@ class Handler(BaseHTTPRequestHandler):
                     logprobs = {name: column[1:] for name, column in logprobs.items()}
                 choice |= {"text": text + choice["text"], "logprobs": logprobs}
             choices.append(choice)
-            used += len(ids) + body["max_tokens"]
+            used += len(ids)
         choices = choices[:1] if fault == "one choice" else choices[::-1]
-        return 200, {"choices": choices, "usage": {"total_tokens": used}}
+        total = used + len(texts) * max(1, body["max_tokens"])
+        return 200, {"choices": choices, "usage": {"prompt_tokens": used, "total_tokens": total}}
 
     def log_message(self, *args):
         pass

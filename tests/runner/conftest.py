@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -22,6 +23,8 @@ def command(tmp_path_factory):
             stderr=subprocess.STDOUT,
             text=True,
             start_new_session=True,
+            # A shell ignores Ctrl-C for its background jobs, and children inherit that.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
         )
 
     return start
@@ -56,7 +59,8 @@ def visit(program):
             )
             page.on("requestfailed", lambda request: problems.append(request.url))
             page.on("pageerror", lambda error: problems.append(str(error)))
-            page.goto(path.as_uri(), wait_until="networkidle")
+            page.goto(path.as_uri(), timeout=120_000)
+            page.evaluate("window.MathJax?.startup?.promise")
             # The theme declares this constant twice, to no harm.
             assert [problem for problem in problems if "THEBE_JS_URL" not in problem] == []
             return page
