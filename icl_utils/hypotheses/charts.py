@@ -106,7 +106,7 @@ def by_kind(mappings: Sequence[MappingScores]) -> Chart:
 def by_order(mappings: Sequence[MappingScores]) -> Chart:
     rows = []
     for scores in mappings:
-        random = scores.of().score.mean()
+        random = scores.random_beside(HIGHER_ORDER).mean()
         for order, found in scores.of(kind=HIGHER_ORDER).groupby("order"):
             row = scores.where | {"order": order}
             rows.append(row | {"kind": "synonym"} | stats.independent_mean(found.score).row())

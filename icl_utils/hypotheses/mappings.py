@@ -46,8 +46,13 @@ class MappingScores:
             if len(both):
                 yield method, both
 
+    def random_beside(self, kind: str) -> pd.Series:
+        """The scores of the random mappings that had the same demonstrations as this kind."""
+        random = self.of()
+        return random.score[random["repeat"].isin(self.of(kind=kind)["repeat"])]
+
     def against_random(self, kind: str) -> Estimate:
-        return stats.welch(self.of(kind=kind).score, self.of().score)
+        return stats.welch(self.of(kind=kind).score, self.random_beside(kind))
 
     def summary(self) -> Iterator[dict[str, Any]]:
         """Each condition's mean and standard deviation, then the correlations and Welch tests."""
@@ -89,7 +94,9 @@ def mapping_scores(results: Results) -> list[MappingScores]:
         if tau_g.empty:
             continue
         # A mapping that was drawn twice counts once.
-        scores = scoring.macro_f1_by(rows, [*_CONDITION, "mapping"]).rename("score").reset_index()
+        keys = [*_CONDITION, "mapping"]
+        scores = scoring.macro_f1_by(rows, keys).rename("score").reset_index()
+        scores = scores.join(rows.groupby(keys)["repeat"].min(), on=keys)
         chance = scoring.chance(tau_g, len(results.datasets[dataset]["counts"]))
         trouble = rows[rows.status != "ok"]
         found.append(MappingScores(model, dataset, tau_g.method.iloc[0], chance, scores, trouble))

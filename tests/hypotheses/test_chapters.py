@@ -93,7 +93,10 @@ def test_h2_finds_pa_unlearned_only_if_the_ordinary_task_is_learned(run, scripte
     assert [found[k] for k in ("pa_near_chance", "pa_below_ra", "regression_learns_pa")] == [
         "holds"
     ] * 3
-    assert verdicts(run("h2", scripted(), **options))["pa_near_chance"] == "inconclusive"
+    assert (
+        verdicts(run("h2", scripted(), **options | {"repeats": 5}))["pa_near_chance"]
+        == "inconclusive"
+    )
 
 
 def test_h3_finds_an_effect_that_was_planted(run, scripted):
@@ -130,7 +133,7 @@ def test_a_model_that_only_writes_runs_what_it_can(run, scripted, tickets):
 @pytest.mark.parametrize("longest", [0, 10**6])
 def test_few_rows_and_prompts_that_never_fit_still_give_a_page(run, scripted, name, longest):
     data = pd.DataFrame({"text": list("abcdefgh"), "label": ["x_1", "y_2"] * 4})
-    results = run(name, scripted(longest=longest), datasets=[data], mappings=3)
+    results = run(name, scripted(longest=longest), datasets=[data], repeats=2, mappings=3)
     asked = results.items[results.items.method != "trained"]
     assert set(asked.status) == {"ok" if longest else "does not fit"}
     assert "holds" not in set(results.claims.query("key != 'linear_beats_icl'").verdict)
@@ -138,20 +141,21 @@ def test_few_rows_and_prompts_that_never_fit_still_give_a_page(run, scripted, na
 
 @pytest.mark.parametrize("name", ["h1", "h2", "h3"])
 def test_saved_results_give_the_same_summary_and_verdicts(run, scripted, tmp_path, name):
-    first = run(name, scripted(), datasets=["sample-reviews", "sample-news"], repeats=2, mappings=3)
+    small = {"lengths": [2], "repeats": 2, "control_repeats": 1, "mappings": 3, "orders": 2}
+    first = run(name, scripted(), datasets=["sample-reviews", "sample-news"], **small)
     again = run(name, saved_results=[str(tmp_path)])
     pd.testing.assert_frame_equal(again.summary, first.summary)
     pd.testing.assert_frame_equal(again.claims, first.claims)
 
 
 def test_later_chapters_ask_what_earlier_ones_stored(run, scripted, tickets):
-    asked = {}
+    asked, small = {}, {"repeats": 2, "control_repeats": 0, "mappings": 3, "orders": 0}
     for name in ("h1", "h2", "h3"):
-        run(name, lm := scripted(), altered_labels="random", **tickets)
+        run(name, lm := scripted(), altered_labels="random", **small, **tickets)
         texts = {prompt for prompt in lm.asked if isinstance(prompt, str)}
         asked[name] = {p for p in texts if "about" in p}, {p for p in texts if "about" not in p}
     assert asked["h2"][0] < asked["h1"][0] and asked["h2"][1] <= asked["h3"][1]
-    assert len(asked["h3"][0] & asked["h1"][0]) == 5 * 16
+    assert len(asked["h3"][0] & asked["h1"][0]) == 2 * 16
 
 
 @pytest.mark.parametrize("preset", ["smoke", "quick", "cpu", "gpu", "paper"])

@@ -77,7 +77,7 @@ def test_the_mapping_statistics_are_scipys():
     for name, test in [("pearson", stats.pearsonr(x, y)), ("spearman", stats.spearmanr(x, y))]:
         assert found["RA", "random", name] == pytest.approx(test.statistic)
         assert found["RA", "random", f"{name}_p"] == pytest.approx(test.pvalue)
-    welch = stats.ttest_ind(z, x, equal_var=False, alternative="greater")
+    welch = stats.ttest_ind(z, x[:6], equal_var=False, alternative="greater")  # same repeats
     assert found["τ_g-ICL", "synonym", "welch_p"] == pytest.approx(welch.pvalue)
     assert found["τ_g-ICL", "random", "sd"] == pytest.approx(np.std(x, ddof=1))
 
