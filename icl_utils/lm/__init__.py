@@ -5,7 +5,6 @@ from os import PathLike
 
 import numpy as np
 
-from icl_utils.errors import UserError
 from icl_utils.lm.base import DoesNotFit, LanguageModel, where_fits
 
 __all__ = ["DoesNotFit", "LanguageModel", "load_encoder", "load_model", "where_fits"]
@@ -40,9 +39,7 @@ def load_model(
     from icl_utils.lm.kernel import Kernel
     from icl_utils.lm.local import Backend, LocalModel
 
-    checkpoint = open_checkpoint(name, trust_remote_code)
-    if chat and not checkpoint.tokenizer.chat_template:
-        raise UserError(f"{name} has no chat template. Turn `chat` off, or use a tuned model.")
+    checkpoint = open_checkpoint(name, trust_remote_code, chat)
     backend: Backend
     if scheduler:
         from icl_utils.lm.cluster import Cluster

@@ -86,7 +86,7 @@ class Checkpoint:
         return "cuda:0" if weights < 0.7 * torch.cuda.mem_get_info(0)[0] else "auto"
 
 
-def open_checkpoint(name: str, trust_remote_code: bool = False) -> Checkpoint:
+def open_checkpoint(name: str, trust_remote_code: bool = False, chat: bool = False) -> Checkpoint:
     if Path(name).expanduser().is_dir():
         name = str(Path(name).expanduser())
         if not Path(name, "config.json").is_file():
@@ -98,6 +98,8 @@ def open_checkpoint(name: str, trust_remote_code: bool = False) -> Checkpoint:
         tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=trust_remote_code)
     if not tokenizer("a", add_special_tokens=False)["input_ids"]:
         raise UserError(f"{name} has no tokenizer files. Save its tokenizer beside the weights.")
+    if chat and not tokenizer.chat_template:
+        raise UserError(f"{name} has no chat template. Turn `chat` off, or use a tuned model.")
     return Checkpoint(name, config, tokenizer, trust_remote_code)
 
 

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from threading import Lock
 from typing import Any
 
@@ -40,12 +41,14 @@ class Cluster:
         except ImportError:
             raise UserError('`scheduler` needs Dask: pip install "dask[distributed]".') from None
         where = {"scheduler_file" if scheduler.endswith(".json") else "address": scheduler}
+        if scheduler.endswith(".json") and not Path(scheduler).is_file():  # Dask would wait for it
+            raise UserError(f"There is no scheduler file {scheduler}. Start the scheduler first.")
         try:
             self._client = Client(**where, timeout=10, set_as_default=False)
         except (OSError, ValueError):
             raise UserError(f"No Dask scheduler answers at {scheduler}. Start one.") from None
-        if not self._client.nthreads():
-            print(f"Waiting for a worker to join {scheduler}", file=sys.stderr)
+        self._unmanned = False
+        self._mention_waiting()
         self._recipe = _Recipe(
             checkpoint.name, checkpoint.revision, checkpoint.trust_remote_code, device, dtype
         )
@@ -82,6 +85,7 @@ class Cluster:
                     self._description["path"] = max(self._description["path"], path, key=len)
                     yield {index: result for index, result in pairs if index in waiting}
                     waiting -= {index for index, _ in pairs}
+                self._mention_waiting()
                 for future in futures:
                     if future.status in ("error", "cancelled"):
                         self._result(future)
@@ -91,6 +95,12 @@ class Cluster:
             with suppress(OSError):
                 self._client.cancel(futures)
                 queue.close()
+
+    def _mention_waiting(self) -> None:
+        """Waiting has no limit, because a batch queue may take hours to start a worker."""
+        before, self._unmanned = self._unmanned, not self._client.nthreads()
+        if self._unmanned and not before:
+            print("Waiting for a Dask worker to join.", file=sys.stderr)
 
     def _submit(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return self._client.submit(function, self._recipe, *arguments, pure=False)

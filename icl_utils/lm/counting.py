@@ -52,7 +52,9 @@ class CountingModel(LocalModel):
         except UserError as error:
             checkpoint = open_checkpoint(STAND_IN)
             self.remark = f"{error} Counted with the tokenizer of {STAND_IN}."
-        dtype = str(pick_dtype(options.get("dtype"), pick_device(None))).removeprefix("torch.")
+        # The run may be meant for a machine with other devices than this one's.
+        device = pick_device("cpu" if options.get("device") == "cpu" else None)
+        dtype = str(pick_dtype(options.get("dtype"), device)).removeprefix("torch.")
         chat = bool(options.get("chat") and checkpoint.tokenizer.chat_template)
         super().__init__(checkpoint, _NoWeights(dtype, 64), chat, scratch)
         self._real = Store(store) if store.is_dir() and not self.remark else None

@@ -91,11 +91,11 @@ class PackedEngine(Engine):
 
     def _keep(self, length: int) -> int:
         """Make the last context's first `length` tokens the first slots."""
+        self.last = _NONE  # until the wave is in, in case it is interrupted
         if length > self.trunk:
             slots = torch.from_numpy(self.last_path[: length - self.trunk].astype(np.int64))
             for buffer in (buffer for pair in self.cache for buffer in pair):
                 buffer[:, self.trunk : length] = buffer[:, slots.to(buffer.device)]
-        self.last = _NONE  # until the wave is in, in case it is interrupted
         return length
 
     def _branches(

@@ -10,7 +10,11 @@ from torch import Tensor
 from icl_utils.errors import UserError
 from icl_utils.lm.engine import Engine
 from icl_utils.lm.packed import ATTENTION, PackedEngine
+from icl_utils.lm.ranking import check_finite
 from icl_utils.lm.stepwise import CacheEngine, PlainEngine
+
+# Of the logits' spread. Rounding moves them by less, and a wrong mask by far more.
+_ROUNDING = {torch.float32: 1e-4, torch.float16: 0.02, torch.bfloat16: 0.1}
 
 
 def select_engine(network: Any) -> Engine:
@@ -21,10 +25,9 @@ def select_engine(network: Any) -> Engine:
     _use_attention(network, "eager")
     passes = [plain.logits(np.concatenate([c, ending]), len(c) + len(ending)) for c in contexts]
     reference = [logits[-len(ending) - 1 :].float() for logits in passes]
-    # Half precision rounds each logit by a share of its size; a wrong mask moves it far more.
-    share = 1e-4 if network.dtype == torch.float32 else 16 * torch.finfo(network.dtype).eps
-    tolerance = share * max(float(logits.abs().max()) for logits in reference)
-    if (passes[0][0] - passes[1][0]).abs().max() > tolerance:
+    check_finite(torch.stack(reference))
+    # Both passes start alike, so their first rows differ only if a token sees what follows it.
+    if not _agree(passes[0][0].float(), passes[1][0].float(), torch.finfo(network.dtype).eps):
         raise UserError(
             f"{type(network).__name__} lets a token see later ones, so it cannot score "
             "continuations. Use a causal language model."
@@ -44,8 +47,8 @@ def select_engine(network: Any) -> Engine:
             raise
         except Exception:  # an unknown architecture may fail in any way; the next engine is tried
             continue
-        error = (torch.stack(found) - torch.stack(reference)).abs().max()
-        if error <= tolerance and (not isinstance(engine, PackedEngine) or _is_whole(engine)):
+        agrees = _agree(torch.stack(found), torch.stack(reference), _ROUNDING[network.dtype])
+        if agrees and (not isinstance(engine, PackedEngine) or _is_whole(engine)):
             engine.forget()
             return engine
     return plain
@@ -71,6 +74,11 @@ def rope_settings(config: Any) -> list[dict[str, Any]]:
     return [r for r in (rope, *rope.values()) if isinstance(r, dict) and "rope_type" in r]
 
 
+def _agree(found: Tensor, reference: Tensor, share: float) -> bool:
+    found, reference = (logits - logits.mean(-1, keepdim=True) for logits in (found, reference))
+    return bool((found - reference).norm() <= max(share, 1e-4) * reference.norm())
+
+
 def _use_attention(network: Any, name: str) -> None:
     # Set directly: networks with attention of their own ignore it, and then fail the probe.
     network.config._attn_implementation = name
@@ -80,7 +88,7 @@ def _probe(vocabulary: int) -> tuple[list[np.ndarray], list[int]]:
     """Two contexts with a common start, and tokens to continue both with."""
     ids = np.random.default_rng(0).permutation(min(vocabulary, 2000)).astype(np.int32)
     ids = np.resize(ids, 16)
-    return [np.r_[ids[:4], ids[4:9]], np.r_[ids[:4], ids[9:12]]], ids[12:14].tolist()
+    return [np.r_[ids[:4], ids[4:9]], np.r_[ids[:4], ids[9:14]]], ids[14:].tolist()
 
 
 def _walk(engine: Engine, contexts: Sequence[np.ndarray], ending: list[int]) -> list[Tensor]:

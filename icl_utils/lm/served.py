@@ -199,8 +199,10 @@ class ServedModel(LanguageModel):
                 ) from None
             if status in (400, 413) and _OVERFLOW.search(said):
                 raise DoesNotFit(f"Use fewer examples. The server said: {said}") from None
-            if status in (408, 429) or status >= 500:
+            if status in (408, 429):
                 raise UserError(self._gave_up(said)) from None
+            if status >= 500:  # also how some servers say that they have no `echo`
+                raise _Refused(self._gave_up(said)) from None
             raise _Refused(
                 f"The server of {self.name} refused the request. Check the model's name, "
                 f"`base_url` and `chat`. It said: {said}"

@@ -76,6 +76,9 @@ class CacheEngine(PlainEngine):
         for i, context in enumerate(contexts):
             self.saved = [(t, cache) for t, cache in self.saved if _starts(context, t)]
             self.forks = {len(context), *np.minimum.accumulate(shared[i + 1 :]).tolist()}
+            if self.token_by_token:  # reading a prompt afresh in one pass beats most of it singly
+                self.saved = [pair for pair in self.saved if 2 * len(pair[0]) >= len(context)]
+                self.forks, self.latest = {f for f in self.forks if 2 * f >= len(context)}, None
             yield slice(i, i + 1)
 
     def logits(self, tokens: np.ndarray, count: int) -> Tensor:

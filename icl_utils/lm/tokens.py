@@ -31,7 +31,7 @@ class Encoder:
             shared = _shared_characters(before, text)
             if shared < _WORTH_SPLICING:
                 ids = _array(self.bos + self._ids([text])[0])
-            elif text != before:
+            else:
                 kept, (rest,) = self._splice(before, ids, shared, [text[shared:]], {})
                 ids = np.concatenate([ids[:kept], _array(rest)])
             encoded[index], before = ids, text
@@ -127,7 +127,7 @@ def continuation(tokenizer: Any, context: np.ndarray, new: Sequence[int]) -> str
 
 
 def _array(ids: Any) -> np.ndarray:
-    return np.asarray(ids, dtype=np.int32)
+    return np.array(ids, dtype=np.int32)  # a copy: the caller may go on to alter its own
 
 
 def _agreeing(a: list[int], b: list[int]) -> int:

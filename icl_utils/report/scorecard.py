@@ -35,6 +35,7 @@ def scorecard(results: Mapping[str, Results], titles: Mapping[str, str], failed:
         for _, rows in claims.groupby("key", sort=False):
             sections.append(markup.claim_card(rows, f"{page}#verdicts"))
     claims = pd.concat(tables) if tables else pd.DataFrame(columns=COLUMNS)
+    models = {name for found in results.values() for name in found.models}
     samples = {name for found in results.values() for name in found.samples}
     findings = [
         f'<li><a href="chapters/{quote(chapter)}.html">{text(titles[chapter])}</a><br>'
@@ -42,7 +43,7 @@ def scorecard(results: Mapping[str, Results], titles: Mapping[str, str], failed:
         for chapter, found in results.items()
         if found.findings
     ]
-    overview = "".join(f"<p>{text(p)}</p>" for p in [_made_by(results), *_tallies(claims)])
+    overview = "".join(f"<p>{text(p)}</p>" for p in [_made_by(results), *_tallies(claims, models)])
     return markup.sample_banner(samples) + markup.block(
         f"<h2>What this run found</h2>{overview}"
         f'<ul class="icl-findings">{"".join(findings)}</ul><h2>Scorecard</h2>'
@@ -60,7 +61,7 @@ def _made_by(results: Mapping[str, Results]) -> str:
     return f"Made with {_listed(models)} on {_listed(datasets)}, with preset {_listed(presets)}."
 
 
-def _tallies(claims: pd.DataFrame) -> list[str]:
+def _tallies(claims: pd.DataFrame, models: set[str]) -> list[str]:
     """A paragraph for each model, naming the claims that some dataset or method decided."""
     paragraphs = []
     tested = claims[claims.verdict != NOT_TESTED]
@@ -69,8 +70,9 @@ def _tallies(claims: pd.DataFrame) -> list[str]:
             c: set(v) & {HOLDS, FAILS} for c, v in rows.groupby("claim", sort=False).verdict
         }
         undecided = list(outcomes.values()).count(set())
+        subject = model if model in models else f"The comparison {model}"
         sentences = [
-            f"{model} was tested on {len(outcomes)} of the {len(CLAIMS)} published claims, and "
+            f"{subject} was tested on {len(outcomes)} of the {len(CLAIMS)} published claims, and "
             f"{undecided} of those {'is' if undecided == 1 else 'are'} inconclusive throughout."
         ]
         for opening, wanted in _DECIDED.items():

@@ -80,6 +80,7 @@ class Chapter:
         self._data: dict[str, list[Any]] | None = None  # by model
         self._loaded: tuple[str, LanguageModel] | None = None
         self._added: dict[Any, tuple[Any, list[pd.DataFrame]]] = {}  # by cell
+        self._unfinished: set[Any] = set()
         # A copy of a notebook must not overwrite its original's results.
         self._study, name = name, os.environ.get(NAME_VARIABLE, name)
         self.results = Results(name)
@@ -127,6 +128,7 @@ class Chapter:
         if cell not in self._added or self._added[cell][0] != execution:
             self._added[cell] = execution, []
         rows = self._added[cell][1]
+        self._unfinished.add(cell)
         try:
             for name, datasets in self._data.items():
                 for data in datasets:
@@ -135,6 +137,7 @@ class Chapter:
                     yield run
                     self.results.models[name] = run.lm.describe()
                     del run.lm  # the notebook's variable would keep it beside the next model
+            self._unfinished.discard(cell)
         finally:
             if frames := [frame for _, added in self._added.values() for frame in added]:
                 self.results.items = pd.concat(frames, ignore_index=True)
@@ -162,11 +165,12 @@ class Chapter:
         """Replace the chapter's result files, all at once, and show what made them."""
         if self._plan:
             return self._plan.save(self.results.chapter)
+        if self._unfinished:
+            raise UserError("An experiment was stopped part-way. Run its cell again, then save.")
         if not self.p.saved_results:
             self.results.runs = [self._describe()]
-        # Showing saved results never rewrites them.
-        sources = {Path(out).expanduser().resolve() for out in self.p.saved_results}
-        if self._out.resolve() not in sources:
+        # Showing saved results never replaces any.
+        if not (self.p.saved_results and find_results(self._out, self.results.chapter)):
             write_results(self.results, self._out)
         show.colophon(self.results)
 
@@ -194,7 +198,7 @@ class Chapter:
 
     def _check_models(self) -> None:
         """Find out now, not hours in, that a later model is missing or lacks an ability."""
-        from icl_utils.lm.checkpoint import open_checkpoint
+        from icl_utils.lm.checkpoint import open_checkpoint, pick_device, pick_dtype
 
         for name in self.p.models:
             options = _options(self._settings(name), _MODEL_OPTIONS)
@@ -202,8 +206,14 @@ class Chapter:
                 abilities = load_model(name, **options).abilities
                 lacks = ", ".join(what for key, what in _ABILITIES.items() if key not in abilities)
                 _announce(f"{name} offers no {lacks}. What needs those will be `not tested`.")
-            elif name != self.p.models[0]:
-                open_checkpoint(name, options.get("trust_remote_code", False))
+                continue
+            pick_dtype(options.get("dtype"), pick_device(None))
+            if "scheduler" not in options:
+                pick_device(options.get("device"))
+            if name != self.p.models[0]:
+                open_checkpoint(
+                    name, *(bool(options.get(o)) for o in ("trust_remote_code", "chat"))
+                )
 
     def _model(self, name: str) -> LanguageModel:
         if not self._loaded or self._loaded[0] != name:

@@ -186,6 +186,11 @@ def _ask(options: argparse.Namespace) -> int:
 def _alone_in(out: Path) -> Iterator[None]:
     from filelock import FileLock, Timeout
 
+    html = out / "html"
+    if out.resolve() == find_project().resolve():
+        raise UserError(f"{out} holds the notebooks, which a run would replace. Use another --out.")
+    if html.exists() and any(html.iterdir()) and not (html / "_static/book.css").exists():
+        raise UserError(f"{html} is not a report, and would be replaced. Use another --out.")
     out.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(out / ".lock").acquire(blocking=False)

@@ -22,7 +22,15 @@ Source = Annotated[
 
 _MOST_NESTING, _MOST_CHARACTERS = 20, 1_000_000
 _CONFIG = ConfigDict(arbitrary_types_allowed=True, coerce_numbers_to_str=True, allow_inf_nan=False)
-_OF_THE_RUN = {"models", "datasets", "data_dir", "out_dir", "saved_results", "per_model"}
+_SETS = {"models", "datasets"}  # naming one twice would count its items twice
+_OF_THE_RUN = {
+    *("models", "per_model", "data_dir", "out_dir", "saved_results", "preset", "samples"),
+    *("text_column", "label_column", "template", "label_words"),
+}
+
+
+class _Null(str):
+    """An unquoted `null` or `None`: nothing as a setting, but a word as a label."""
 
 
 class _TextLoader(yaml.BaseLoader):
@@ -30,7 +38,7 @@ class _TextLoader(yaml.BaseLoader):
 
 
 _TextLoader.add_implicit_resolver("!null", re.compile(r"^(~|null|Null|NULL|None|)$"), None)
-_TextLoader.add_constructor("!null", lambda loader, node: None)
+_TextLoader.add_constructor("!null", lambda loader, node: _Null(node.value))
 
 
 def read_yaml(content: str, where: str) -> Any:
@@ -47,7 +55,7 @@ def read_yaml(content: str, where: str) -> Any:
                     "Write the values out flat."
                 )
         _refuse_repeats(yaml.compose(content, _TextLoader), where)
-        return yaml.load(content, _TextLoader)
+        return _with_nulls(yaml.load(content, _TextLoader), setting=True)
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         line = f", line {mark.line + 1}," if mark else ""
@@ -65,7 +73,7 @@ def check_parameters(values: Mapping[str, Any], types: Mapping[str, Any]) -> dic
         if name in checked and not checked[name]:
             raise UserError(f"`{name}` is empty. Name at least one.")
     for model, changes in (checked.get("per_model") or {}).items():
-        if misplaced := sorted(_OF_THE_RUN & set(changes) - {"datasets"}):
+        if misplaced := sorted(_OF_THE_RUN & set(changes)):
             raise UserError(f"`{misplaced[0]}` cannot differ by model. Take it out of `per_model`.")
         checked["per_model"][model] = check_parameters(changes, types)
     return checked
@@ -96,14 +104,10 @@ def _check(name: str, value: Any, kind: Any) -> Any:
         except ValidationError as error:
             problem = error.errors()[0]
         else:
-            # A repeated value would count the same items twice.
             simple = isinstance(checked, list) and all(isinstance(v, str | int) for v in checked)
             return list(dict.fromkeys(checked)) if simple and name in _SETS else checked
     wanted = problem["msg"].replace("Input should", "it should")
     raise UserError(f"`{name}` cannot be {str(problem['input'])[:80]!r}: {wanted}.")
-
-
-_SETS = {"models", "datasets"}
 
 
 def _takes_list(kind: Any) -> bool:
@@ -127,6 +131,19 @@ def _typed(value: Any) -> Any:
     if re.fullmatch(r"-?(0|[1-9]\d{0,99})", value):
         return int(value)
     return float(value) if re.fullmatch(r"-?(\d*\.\d+|\d+(\.\d*)?[eE][-+]?\d+)", value) else value
+
+
+def _with_nulls(value: Any, setting: bool) -> Any:
+    if isinstance(value, list):
+        return [_with_nulls(inner, isinstance(inner, dict)) for inner in value]
+    if isinstance(value, dict):
+        return {
+            str(key): _with_nulls(inner, setting and (key != "label_words" or type(inner) is _Null))
+            for key, inner in value.items()
+        }
+    if isinstance(value, _Null):
+        return None if setting else str(value)
+    return value
 
 
 def _refuse_repeats(node: Any, where: str) -> None:

@@ -76,9 +76,10 @@ def test_the_load_check_catches_a_fast_path_that_disagrees(dtype, llama, monkeyp
     assert load_model(llama, dtype=dtype).describe()["path"] == "cache"
 
 
-def test_an_encoder_is_refused_by_name(tiny):
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_an_encoder_is_refused_by_name(tiny, dtype):
     with pytest.raises(UserError, match=r"BertLMHeadModel.*causal"):
-        load_model(tiny("bert"), dtype="float32")
+        load_model(tiny("bert"), dtype=dtype)
 
 
 def test_running_out_of_memory_shrinks_the_batch(llama, exact, monkeypatch):

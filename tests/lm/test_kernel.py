@@ -54,6 +54,14 @@ def test_each_distinct_token_is_computed_once(lm, prompts, size):
     assert lm.usage.computed_tokens - before == len(distinct)
 
 
+def test_ids_altered_in_place_are_scored_afresh(lm, llama, plain):
+    (ids,) = lm.encode(PROMPTS[:1])
+    lm.score([ids], [[5]])
+    ids[1:6] = 9
+    expected = plain(llama).score(ids.tolist(), [[5]])
+    np.testing.assert_allclose(lm.score([ids], [[5]])[0], expected, atol=1e-3)
+
+
 def test_a_list_for_each_prompt_gives_a_list_of_arrays(lm):
     first, second = lm.score(PROMPTS[:2], [[" a"], [" a", " bad"]])
     assert first.shape == (1,)

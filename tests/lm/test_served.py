@@ -143,6 +143,11 @@ def test_a_server_that_ignores_echo_can_only_generate(server):
         lm.score(PROMPTS, LABELS)
 
 
+def test_a_server_that_fails_on_echo_can_still_generate(server):
+    server.faults = [None] + [500] * 6
+    assert server.model().abilities == {"generate"}
+
+
 def test_each_sample_is_a_request_with_its_own_seed(server):
     lm = server.model()
     server.seen = []

@@ -165,6 +165,15 @@ def test_a_second_run_into_one_folder_is_refused(tmp_path, capsys):
     assert "Another run" in capsys.readouterr().err
 
 
+def test_a_folder_of_the_users_own_is_never_replaced(tmp_path, monkeypatch, capsys):
+    assert main(["init", str(tmp_path)]) == 0
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "site/html").mkdir(parents=True)
+    (tmp_path / "site/html/mine.txt").touch()
+    assert [main(["run", "h1", "--out", out]) for out in (".", "site")] == [1, 1]
+    assert capsys.readouterr().err.count("Use another --out") == 2
+
+
 def test_ask_prints_answers_form_and_sparql(icl_book, tmp_path):
     (tmp_path / "kb.txt").write_text(
         "Emma|written_by|Jane Austen\nUlysses|written_by|James Joyce\n"

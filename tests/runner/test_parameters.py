@@ -50,6 +50,7 @@ def test_values_mean_what_the_user_meant():
         ("template", r"Q: {text}\nA: {label}", "Q: {text}\nA: {label}"),
         ("template", "{text} => {label}", "{text} => {label}"),
         ("words", "null", None),
+        ("words", "[None, some]", ["None", "some"]),
     ],
 )
 def test_command_line_values(name, text, expected):
