@@ -14,7 +14,7 @@ _bars: list[tqdm] = []
 def loop_bar(total: int, title: str) -> Iterator[tqdm]:
     """A bar for a loop of model calls, which then report on it."""
     with tqdm(
-        total=total, desc=title, bar_format=_FORMAT, mininterval=1, smoothing=0, disable=bool(_bars)
+        total=total, desc=title, bar_format=_FORMAT, smoothing=0, disable=bool(_bars) or not total
     ) as bar:
         _bars.append(bar)
         try:

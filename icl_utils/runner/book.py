@@ -47,7 +47,8 @@ def build(project: Path, sources: Sequence[Path], out: Path) -> tuple[Path, dict
             failures[chapter] = str(error)
             state = "This chapter's results could not be shown. `icl-book build` says why."
         title = _title(read_notebook(notebook)) or chapter
-        target.with_suffix(".md").write_text(f"# {title}\n\n{state}\n", "utf-8")
+        cell = nbformat.v4.new_markdown_cell(f"# {title}\n\n{state}")
+        nbformat.write(nbformat.v4.new_notebook(cells=[cell]), target)
 
     with ThreadPoolExecutor(min(4, cpu_count() or 1)) as pool:
         list(pool.map(page, chapters))

@@ -115,7 +115,7 @@ class Chapter:
             # Two missing datasets can fall back to one sample.
             self._data[model] = list({d.name: d for k in sources if (d := loaded[k])}.values())
 
-    def runs(self) -> Iterator["Run"]:
+    def runs(self, only_first: bool = False) -> Iterator["Run"]:
         """Each model with each of its datasets. Running a cell again replaces its rows."""
         if self.p.saved_results:
             return
@@ -130,13 +130,13 @@ class Chapter:
         rows = self._added[cell][1]
         self._unfinished.add(cell)
         try:
-            for name, datasets in self._data.items():
-                for data in datasets:
-                    run = Run(self._model(name), data, self._settings(name), name, self, rows)
-                    run.warn_of_long_texts()
-                    yield run
-                    self.results.models[name] = run.lm.describe()
-                    del run.lm  # the notebook's variable would keep it beside the next model
+            pairs = [(name, data) for name, datasets in self._data.items() for data in datasets]
+            for name, data in pairs[:1] if only_first else pairs:
+                run = Run(self._model(name), data, self._settings(name), name, self, rows)
+                run.warn_of_long_texts()
+                yield run
+                self.results.models[name] = run.lm.describe()
+                del run.lm  # the notebook's variable would keep it beside the next model
             self._unfinished.discard(cell)
         finally:
             if frames := [frame for _, added in self._added.values() for frame in added]:
@@ -191,8 +191,6 @@ class Chapter:
     def _record(self, data: dict[str, Any]) -> None:
         if self.results.datasets.setdefault(data["name"], data) != data:
             raise UserError(f"Two different datasets are called {data['name']}. Rename one file.")
-        if data.get("origin") == "sample":
-            _announce(f"Using the built-in, model-written {data['name']}: it decides no claim.")
         for notice in data.get("notices", []):
             _announce(f"{data['name']}: {notice}")
 

@@ -19,6 +19,13 @@ from icl_utils.errors import UserError
 from icl_utils.runner.presets import Job, read_notebook
 from icl_utils.runner.project import NAME_VARIABLE
 
+_KERNEL_ARGUMENTS = [
+    "--log-level=CRITICAL",  # or it reports its own shutdown as an error
+    "--HistoryManager.enabled=False",
+    # Collecting garbage at the usual pace takes a quarter of the time that imports do.
+    "--IPKernelApp.exec_lines=__import__('gc').set_threshold(100_000)",
+]
+
 
 def execute(
     job: Job, target: Path, environment: Mapping[str, str] = {}, quiet: bool = False
@@ -65,8 +72,7 @@ def _manager(sockets: str, environment: Mapping[str, str]) -> type[AsyncKernelMa
             super().__init__(**options)
 
         async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
-            # At its usual level, the kernel reports its own shutdown as an error.
-            options["extra_arguments"] = ["--log-level=CRITICAL", "--HistoryManager.enabled=False"]
+            options["extra_arguments"] = _KERNEL_ARGUMENTS
             await super().start_kernel(**options, env=os.environ | environment)
 
     return Manager
