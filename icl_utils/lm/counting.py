@@ -15,7 +15,7 @@ from icl_utils.lm.base import DoesNotFit, Job, Text, cut_at_stop
 from icl_utils.lm.checkpoint import Checkpoint, open_checkpoint, pick_device, pick_dtype
 from icl_utils.lm.kernel import Kernel
 from icl_utils.lm.local import LocalModel
-from icl_utils.lm.store import Store
+from icl_utils.lm.store import Store, digest
 from icl_utils.lm.tree import Request, common_prefix, tree_order
 from icl_utils.seeds import rng
 
@@ -70,6 +70,14 @@ class CountingModel(LocalModel):
             return None
         if not self.tally["flops"]:
             return 0.0
+        assert self._store
+        key = digest("rate", self._identity, self.options.get("device"))
+        # Once for all the chapters of a plan: loading a large model takes a while.
+        known = self._store.read([key]) or {key: self._rate()}
+        self._store.write(known)
+        return self.tally["flops"] / known[key]
+
+    def _rate(self) -> float:
         network = self._checkpoint.load_network(
             self.options.get("device"), self.options.get("dtype")
         )
@@ -79,7 +87,7 @@ class CountingModel(LocalModel):
             start = perf_counter()
             request = Request(np.full(length, token, dtype=np.int32), ((1,),))
             list(kernel.run(Job("score"), [request], lambda tokens: None))
-        return (perf_counter() - start) * self.tally["flops"] / self._flops(0, length)
+        return self._flops(0, length) / (perf_counter() - start)
 
     def _answer(
         self, job: Job, prompts: Sequence[Text], candidates: Sequence[Sequence[Text]]
