@@ -55,11 +55,12 @@ def test_users_text_stays_text(model, icl_book, visit, tmp_path):
     parameters = ["-p", "models", model, "-p", "datasets", f"{NAME}.csv"]
     icl_book("run", *chapters, "--preset", "smoke", *parameters, cwd=tmp_path)
     for chapter in chapters:
-        page = visit(tmp_path / f"out/html/chapters/{chapter}.html")
+        path = tmp_path / f"out/html/chapters/{chapter}.html"
+        page = visit(path)
         shown = page.inner_text("article")
         assert all(text in shown for text in [NAME, *LABELS])
         assert page.locator(".icl img, .icl b, .icl em, .icl mjx-container").count() == 0
-        assert str(tmp_path.parent) not in page.content()
+        assert str(tmp_path.parent) not in path.read_text()
         assert any(NAME in text for text in page.locator(".main-svg text").all_text_contents())
     front = visit(tmp_path / "out/html/index.html")
     assert NAME in front.inner_text("article")

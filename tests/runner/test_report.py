@@ -38,7 +38,8 @@ def out(tmp_path_factory, icl_book):
 
 @pytest.mark.parametrize("chapter", CHAPTERS)
 def test_each_page_draws_its_figures_and_shows_no_debris(out, chapter, visit):
-    page = visit(out / f"html/chapters/{chapter}.html", width=390)
+    path = out / f"html/chapters/{chapter}.html"
+    page = visit(path, width=390)
     panels = page.locator(".icl-panel").count()
     assert 0 < panels == page.locator(".icl-panel .main-svg:first-child").count()
     assert page.locator("#verdicts .icl-claim").count() == sum(
@@ -46,7 +47,7 @@ def test_each_page_draws_its_figures_and_shows_no_debris(out, chapter, visit):
     )
     assert page.locator(".cell_input:visible, .output.stream, .output.text_plain").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
-    assert str(out.parents[1]) not in page.content()
+    assert str(out.parents[1]) not in path.read_text()
     assert "SmolLM2-135M" in page.inner_text("article")
 
 
