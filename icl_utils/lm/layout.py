@@ -131,10 +131,10 @@ def blocks(paths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     lengths, added = used.sum(1), differs.sum(1)
 
     def width(size: int) -> int:
-        starts = np.arange(0, len(paths), size)
+        starts = np.arange(0, len(added), size)
         return int((np.add.reduceat(added, starts) - added[starts] + lengths[starts]).max())
 
-    size = min(_BLOCKS, key=lambda s: -(-len(paths) // s) * width(s) * (s + _GATHER_COST))
+    size = min(_BLOCKS, key=lambda s: -(-len(added) // s) * width(s) * (s + _GATHER_COST))
     differs[::size] = used[::size]
     paths, used, differs = (
         np.pad(x, ((0, -len(paths) % size), (0, 0))).reshape(-1, size, x.shape[1])
