@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from icl_utils import load_dataset
+from icl_utils.lm import cpu
 from icl_utils.lm.checkpoint import open_checkpoint
 from icl_utils.lm.tree import overlaps
 
@@ -53,13 +54,19 @@ def needed_flops(model: str, job: dict[str, Any], answers: list[str]) -> float:
     return total
 
 
-def matrix_rate(device: str, dtype: str) -> float:
-    """FLOP/s of a large square product: the median of ten."""
+def matrix_rates(device: str, dtype: str) -> dict[str, float]:
+    """FLOP/s of a large square product, by library: the median of ten."""
     size = 2048 if device == "cpu" else 8192
     a = torch.randn(size, size, device=device, dtype=getattr(torch, dtype))
-    times = []
-    for _ in range(12):
-        start = perf_counter()
-        (a @ a)[0, 0].item()
-        times.append(perf_counter() - start)
-    return 2 * size**3 / float(np.median(times[2:]))
+    products = {"torch.matmul": lambda: a @ a}
+    if device == "cpu" and cpu.HAS_ONEDNN:
+        products["oneDNN"] = lambda: cpu.product(a, a, None)
+    rates = {}
+    for name, product in products.items():
+        times = []
+        for _ in range(12):
+            start = perf_counter()
+            product()[0, 0].item()
+            times.append(perf_counter() - start)
+        rates[name] = 2 * size**3 / float(np.median(times[2:]))
+    return rates

@@ -18,7 +18,7 @@ import numpy as np
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
-from benchmarks.jobs import make_jobs, matrix_rate, needed_flops
+from benchmarks.jobs import make_jobs, matrix_rates, needed_flops
 
 HERE = Path(__file__).parent
 OURS = "icl-book"
@@ -77,9 +77,9 @@ def main() -> None:
             seconds, answers = compare(name, jobs[name], ours, rivals, settings, options.repeats)
             if name == "generate":
                 achieved = needed_flops(model, jobs[name], answers) / seconds
-                rate = matrix_rate(options.device, dtype)
-                share = f"{achieved / 1e9:,.0f} of {rate / 1e9:,.0f} GFLOP/s"
-                print(f"| {name} | needed arithmetic | {share} | {achieved / rate:.0%} | |")
+                for library, rate in matrix_rates(options.device, dtype).items():
+                    share = f"{achieved / 1e9:,.0f} of {rate / 1e9:,.0f} GFLOP/s"
+                    print(f"| {name} | against {library} | {share} | {achieved / rate:.0%} | |")
 
 
 def compare(

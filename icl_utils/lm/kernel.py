@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from icl_utils.errors import UserError
+from icl_utils.lm import cpu
 from icl_utils.lm.base import Job
 from icl_utils.lm.decoding import constrain, generate
 from icl_utils.lm.engine import Engine
@@ -22,6 +23,7 @@ class Kernel:
     def __init__(self, network: Any, tokenizer: Any) -> None:
         self.network, self.tokenizer = network, tokenizer
         self._own_attention = network.config._attn_implementation
+        cpu.tune(network)
         with torch.inference_mode():
             self.engine = select_engine(network)
         self._attention = network.config._attn_implementation
