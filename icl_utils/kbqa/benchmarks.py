@@ -132,7 +132,9 @@ def load_benchmark(
             raise
     files = {"kb": SAMPLE / "books.txt", "examples": SAMPLE / "questions.csv"}
     sample = _own({**files, "name": "sample-books", "relation_names": _SAMPLE_NAMES}, seed)
-    notice = "A small graph of invented books, not a benchmark."
+    notice = "A small model-written graph of invented books: it decides no published claim."
+    if key != "sample-books":
+        notice = f"{key} was not found, so this sample takes its place. {notice}"
     return _with_levels(replace(sample, origin="sample", nested=True, notices=[notice]))
 
 
