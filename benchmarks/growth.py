@@ -55,6 +55,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="the data folder")
     data_dir = parser.parse_args().data
-    for task in [(planning, data_dir), (queries, data_dir, 200), (queries, data_dir, 2000)]:
+    for task in [(planning, data_dir), (queries, data_dir, 400), (queries, data_dir, 4000)]:
         with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as fresh:
             print(fresh.submit(*task).result(), flush=True)

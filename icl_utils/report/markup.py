@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from icl_utils.report import reference
 from icl_utils.report.results import to_csv
 from icl_utils.report.stats import interval
 
@@ -66,24 +67,42 @@ def badge(verdict: str) -> str:
 
 
 def claim_card(rows: pd.DataFrame, link: str = "") -> str:
-    """One claim: what was published, our test, and a line for each model, dataset and method."""
+    """One claim: what was published, our test, this run's verdicts, and the reference run's."""
     claim = rows.iloc[0]
+    evidence = f' <a href="{link}">Evidence</a>' if link else ""
+    return (
+        f'<div class="icl-claim"><p><strong>{text(claim.claim)}</strong></p>'
+        f"<p><small>Published: {text(claim.published)}; {text(claim.source)}.<br>"
+        f"Our test: {text(claim.test)}.{evidence}</small></p>{_verdicts(rows)}"
+        f"{_reference(claim.key)}</div>"
+    )
+
+
+def _reference(key: str) -> str:
+    if (rows := reference.claims(key)).empty:
+        return ""
+    tallies = [
+        ", ".join(f"{count} {verdict}" for verdict, count in own.verdict.value_counts().items())
+        + (f" for {model}" if model else "")
+        for model, own in rows.groupby("model", sort=False)
+    ]
+    summary = f"<summary>Reference run: {text('; '.join(tallies))}</summary>"
+    return f'<details class="icl-reference">{summary}{_verdicts(rows)}</details>'
+
+
+def _verdicts(rows: pd.DataFrame) -> str:
+    """A line for each model, dataset and method."""
     lines = []
     for row in rows.itertuples():
         where = " · ".join(filter(None, [row.model, row.dataset, row.method]))
-        own = f"Published: {row.published}." if row.published != claim.published else ""
+        own = f"Published: {row.published}." if row.published != rows.published.iloc[0] else ""
         remarks = " ".join(filter(None, [row.note, own]))
         lines.append(
             f"<li>{badge(row.verdict)}<div>"
             + (f"<strong>{text(where)}</strong> " if where else "")
             + f"<span>{text(row.evidence)}</span> <small>{text(remarks)}</small></div></li>"
         )
-    evidence = f' <a href="{link}">Evidence</a>' if link else ""
-    return (
-        f'<div class="icl-claim"><p><strong>{text(claim.claim)}</strong></p>'
-        f"<p><small>Published: {text(claim.published)}; {text(claim.source)}.<br>"
-        f"Our test: {text(claim.test)}.{evidence}</small></p><ul>{''.join(lines)}</ul></div>"
-    )
+    return f"<ul>{''.join(lines)}</ul>"
 
 
 def sample_banner(names: set[str]) -> str:

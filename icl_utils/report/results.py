@@ -56,6 +56,16 @@ def to_csv(table: pd.DataFrame) -> str:
     return table.map(defuse).rename(columns=defuse).to_csv(index=False, lineterminator="\r\n")
 
 
+def read_csv(path: Path) -> pd.DataFrame:
+    text = dict.fromkeys(["published", *COLUMNS[6:]], object)
+    table = pd.read_csv(path, dtype=text, keep_default_na=False, na_values=[""])
+    return table.map(lambda value: _DEFUSED.sub("", value) if isinstance(value, str) else value)
+
+
+def read_claims(path: Path) -> pd.DataFrame:
+    return read_csv(path).fillna(dict.fromkeys(COLUMNS[6:], ""))
+
+
 def write_results(results: Results, out: Path) -> None:
     folder = out / "results" / results.chapter
     new, old = _beside(folder, "new"), _beside(folder, "old")
@@ -107,8 +117,8 @@ def read_results(folder: Path) -> Results:
         return Results(
             chapter=run.pop("chapter"),
             items=pd.read_parquet(folder / "items.parquet"),
-            summary=_read_csv(folder / "summary.csv"),
-            claims=_read_csv(folder / "claims.csv").fillna(dict.fromkeys(COLUMNS[6:], "")),
+            summary=read_csv(folder / "summary.csv"),
+            claims=read_claims(folder / "claims.csv"),
             models=run.pop("models"),
             datasets=run.pop("datasets"),
             findings=run.pop("findings"),
@@ -177,9 +187,3 @@ def _to_json(value: Any) -> bytes:
         return other.tolist() if hasattr(other, "tolist") else str(other)
 
     return json.dumps(value, indent=1, ensure_ascii=False, default=plain).encode()
-
-
-def _read_csv(path: Path) -> pd.DataFrame:
-    text = dict.fromkeys(["published", *COLUMNS[6:]], object)
-    table = pd.read_csv(path, dtype=text, keep_default_na=False, na_values=[""])
-    return table.map(lambda value: _DEFUSED.sub("", value) if isinstance(value, str) else value)

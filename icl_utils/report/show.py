@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 from IPython.display import HTML, display
 
-from icl_utils.report import markup
+from icl_utils.report import markup, reference
 from icl_utils.report.markup import text
 from icl_utils.report.results import Results
 
@@ -77,6 +77,11 @@ def verdicts(results: Results) -> None:
     """Each claim with its test and its verdicts."""
     cards = [markup.claim_card(rows) for _, rows in results.claims.groupby("key", sort=False)]
     _html(markup.caption("Claims and verdicts", results.claims) + "".join(cards))
+
+
+def beside_reference(results: Results, study: str) -> None:
+    if len(rows := reference.beside(results, study)):
+        table(rows, "Scores beside the reference run's, which drew its own test items", most=12)
 
 
 def colophon(results: Results) -> None:

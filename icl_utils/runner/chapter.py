@@ -155,6 +155,7 @@ class Chapter:
         reasons = {note["model"]: note["message"] for note in self.results.notes("unable")}
         self.results.claims = claims_table(self._study, rows, self.results.samples, reasons)
         show.verdicts(self.results)
+        show.beside_reference(self.results, self._study)
 
     def headline(self, *sentences: str) -> None:
         """Show the chapter's main computed findings, which the front page repeats."""

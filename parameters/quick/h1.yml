@@ -2,7 +2,7 @@ preset: quick
 models: [HuggingFaceTB/SmolLM2-135M]
 datasets: [sst2]
 samples: true
-lengths: [1, 4, 16]
+lengths: [2, 8, 16]
 repeats: 5
 test_size: 16
 queries_per_demonstration: 16
