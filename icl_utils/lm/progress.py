@@ -11,11 +11,10 @@ _bars: list[tqdm] = []
 
 
 @contextmanager
-def loop_bar(total: int, title: str) -> Iterator[tqdm]:
+def loop_bar(total: int, title: str, delay: float = 0) -> Iterator[tqdm]:
     """A bar for a loop of model calls, which then report on it."""
-    with tqdm(
-        total=total, desc=title, bar_format=_FORMAT, smoothing=0, disable=bool(_bars) or not total
-    ) as bar:
+    options = {"smoothing": 0, "delay": delay, "disable": bool(_bars) or not total}
+    with tqdm(total=total, desc=title, bar_format=_FORMAT, **options) as bar:
         _bars.append(bar)
         try:
             yield bar

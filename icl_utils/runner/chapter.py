@@ -237,15 +237,12 @@ class Run:
     _chapter: Chapter
     _rows: list[pd.DataFrame]
 
-    def each(self, units: Iterable[T], title: str = "") -> Iterator[T]:
-        """Go through units of about equal work, showing progress."""
-        units = list(units)
-        if self._chapter._plan:
-            yield from self._chapter._plan.sample(self.lm, units)
-            return
+    def each(self, units: Iterable[T], title: str = "", alike: bool = True) -> Iterator[T]:
+        """Go through units of work, showing progress. If they are alike, a plan may sample them."""
+        units, plan = list(units), self._chapter._plan
         where = [self._chapter.results.chapter, Path(self.model).name, self.data.name, title]
-        with loop_bar(len(units), " · ".join(filter(None, where))) as bar:
-            for unit in units:
+        with loop_bar(len(units), " · ".join(filter(None, where)), 2 if plan else 0) as bar:
+            for unit in plan.sample(self.lm, units) if plan and alike else units:
                 yield unit
                 bar.update()
 

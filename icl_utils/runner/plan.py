@@ -23,7 +23,7 @@ def plan(jobs: Sequence[Job]) -> bool:
                 print("  Not counted: it has no `saved_results` parameter, so is not a Chapter.")
                 continue
             try:
-                execute(job, Path(scratch, job.notebook.name), {PLAN_VARIABLE: scratch}, quiet=True)
+                execute(job, Path(scratch, job.notebook.name), {PLAN_VARIABLE: scratch})
                 report = json.loads(Path(scratch, f"{job.chapter}.json").read_bytes())
             except UserError as error:
                 print(f"  Not counted: {str(error).splitlines()[0]}")

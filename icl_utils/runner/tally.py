@@ -10,8 +10,7 @@ T = TypeVar("T")
 
 PLAN_VARIABLE = "_ICL_BOOK_PLAN"  # the folder that the chapters of one plan share
 
-_SECONDS_A_LOOP = 10
-_LEAST_SAMPLED = 4
+_SECONDS_A_LOOP = 3
 
 
 class Plan:
@@ -29,20 +28,16 @@ class Plan:
         return self.models[name]
 
     def sample(self, lm: Any, units: list[T]) -> Iterator[T]:
-        """All the units or, if that would be slow, an even sample whose tally is scaled up."""
-        yield from units[:1]
-        start = monotonic()
-        yield from units[1:2]  # timed, since the first also pays for warming up
-        rest = units[2:]
-        count = max(_LEAST_SAMPLED, int(_SECONDS_A_LOOP / (monotonic() - start + 1e-9)))
-        if count >= len(rest):
-            yield from rest
-            return
-        before = dict(lm.tally)
-        yield from (rest[(2 * i + 1) * len(rest) // (2 * count)] for i in range(count))
-        for name, value in before.items():
-            lm.tally[name] = value + (lm.tally[name] - value) * len(rest) / count
-        self.scaled.add(lm.name)
+        """All the units or, if that would be slow, the first few, with their tally scaled up."""
+        yield from units[:1]  # apart, since it shares work with the worked example
+        rest, before, start = units[1:], dict(lm.tally), monotonic()
+        for done, unit in enumerate(rest, 1):
+            yield unit
+            if done < len(rest) and monotonic() - start > _SECONDS_A_LOOP:
+                for name, value in before.items():
+                    lm.tally[name] = value + (lm.tally[name] - value) * len(rest) / done
+                self.scaled.add(lm.name)
+                return
 
     def save(self, chapter: str) -> None:
         models = [

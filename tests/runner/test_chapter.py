@@ -1,8 +1,10 @@
+from types import SimpleNamespace
+
 import pytest
 
 from icl_utils.errors import UserError
 from icl_utils.report.results import find_results, read_results
-from icl_utils.runner import Chapter
+from icl_utils.runner import Chapter, tally
 
 
 @pytest.fixture
@@ -49,3 +51,14 @@ def test_a_later_models_mistake_is_found_before_the_first_runs(start, llama, tmp
     with pytest.raises(UserError, match="Cannot load the model"):
         next(chapter.runs())
     assert not (tmp_path / "store").exists()
+
+
+@pytest.mark.parametrize(("seconds_a_unit", "visited"), [(0.01, 50), (2, 3)])
+def test_a_plan_scales_a_slow_loop_up(seconds_a_unit, visited, monkeypatch, tmp_path):
+    lm, seen = SimpleNamespace(name="m", tally={"prompts": 7}), []
+    monkeypatch.setattr(tally, "monotonic", lambda: len(seen) * seconds_a_unit)
+    plan = tally.Plan(tmp_path)
+    for unit in plan.sample(lm, list(range(50))):
+        seen.append(unit)
+        lm.tally["prompts"] += 10
+    assert (len(seen), lm.tally["prompts"], bool(plan.scaled)) == (visited, 507, visited < 50)
