@@ -4,6 +4,7 @@ Only its small tables are kept, with no text of a dataset and no path of the mac
 """
 
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -13,11 +14,11 @@ from icl_utils.report.results import FORMAT, merge_results, read_results, to_csv
 
 def keep(out: Path, chapter: str) -> None:
     results = read_results(out / "results" / chapter)
-    short = dict(zip(results.models, merge_results([results]).models, strict=True))
+    short = dict(zip(map(re.escape, results.models), merge_results([results]).models, strict=True))
     folder = FOLDER / chapter
     folder.mkdir(parents=True, exist_ok=True)
     for name, table in (("summary", results.summary), ("claims", results.claims)):
-        table = table.replace({"model": short}).round(4)
+        table = table.replace({"model": short}, regex=True).round(4)
         (folder / f"{name}.csv").write_bytes(to_csv(table).encode())
     (run,) = results.runs
     parameters = {k: v for k, v in run["parameters"].items() if not k.endswith("_dir")}
