@@ -63,7 +63,8 @@ def read_csv(path: Path) -> pd.DataFrame:
 
 
 def read_claims(path: Path) -> pd.DataFrame:
-    return read_csv(path).fillna(dict.fromkeys(COLUMNS[6:], ""))
+    text = COLUMNS[6:]
+    return read_csv(path).astype(dict.fromkeys(text, object)).fillna(dict.fromkeys(text, ""))
 
 
 def write_results(results: Results, out: Path) -> None:
