@@ -11,10 +11,12 @@ _bars: list[tqdm] = []
 
 
 @contextmanager
-def loop_bar(total: int, title: str, delay: float = 0) -> Iterator[tqdm]:
-    """A bar for a loop of model calls, which then report on it."""
-    options = {"smoothing": 0, "delay": delay, "disable": bool(_bars) or not total}
-    with tqdm(total=total, desc=title, bar_format=_FORMAT, **options) as bar:
+def loop_bar(total: int, title: str, sampled: bool = False) -> Iterator[tqdm]:
+    """A bar for a loop of model calls, which then report on it. A sampled loop may end early."""
+    look = {"bar_format": "{desc}: {n} counted", "delay": 2} if sampled else {"bar_format": _FORMAT}
+    with tqdm(
+        total=total, desc=title, smoothing=0, disable=bool(_bars) or not total, **look
+    ) as bar:
         _bars.append(bar)
         try:
             yield bar

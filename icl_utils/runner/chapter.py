@@ -6,6 +6,7 @@ import platform
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -134,7 +135,8 @@ class Chapter:
             for name, data in pairs[:1] if only_first else pairs:
                 run = Run(self._model(name), data, self._settings(name), name, self, rows)
                 run.warn_of_long_texts()
-                yield run
+                with self._plan.counting(run.lm, data, run.p) if self._plan else nullcontext():
+                    yield run
                 self.results.models[name] = run.lm.describe()
                 del run.lm  # the notebook's variable would keep it beside the next model
             self._unfinished.discard(cell)
@@ -241,7 +243,7 @@ class Run:
         """Go through units of work, showing progress. If they are alike, a plan may sample them."""
         units, plan = list(units), self._chapter._plan
         where = [self._chapter.results.chapter, Path(self.model).name, self.data.name, title]
-        with loop_bar(len(units), " · ".join(filter(None, where)), 2 if plan else 0) as bar:
+        with loop_bar(len(units), " · ".join(filter(None, where)), bool(plan)) as bar:
             for unit in plan.sample(self.lm, units) if plan and alike else units:
                 yield unit
                 bar.update()

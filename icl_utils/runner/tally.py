@@ -2,14 +2,16 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from time import monotonic
+from types import SimpleNamespace
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
 PLAN_VARIABLE = "_ICL_BOOK_PLAN"  # the folder that the chapters of one plan share
-
+_ITEMS = 100  # counted, where a whole test set is asked for
 _SECONDS_A_LOOP = 3
 
 
@@ -34,10 +36,23 @@ class Plan:
         for done, unit in enumerate(rest, 1):
             yield unit
             if done < len(rest) and monotonic() - start > _SECONDS_A_LOOP:
-                for name, value in before.items():
-                    lm.tally[name] = value + (lm.tally[name] - value) * len(rest) / done
-                self.scaled.add(lm.name)
-                return
+                return self._scale(lm, before, len(rest) / done)
+
+    @contextmanager
+    def counting(self, lm: Any, data: Any, p: SimpleNamespace) -> Iterator[None]:
+        """Around one model's work on one dataset: `p` is changed to make it cheap to count."""
+        p.encoder = None  # it would need weights, and changes no prompt
+        before, whole = dict(lm.tally), getattr(p, "test_size", 0) is None
+        if cut := whole and len(data.test) > _ITEMS:
+            p.test_size = _ITEMS
+        yield
+        if cut:
+            self._scale(lm, before, len(data.test) / _ITEMS)
+
+    def _scale(self, lm: Any, before: dict[str, float], factor: float) -> None:
+        for name, value in before.items():
+            lm.tally[name] = value + (lm.tally[name] - value) * factor
+        self.scaled.add(lm.name)
 
     def save(self, chapter: str) -> None:
         models = [

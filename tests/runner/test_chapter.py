@@ -62,3 +62,11 @@ def test_a_plan_scales_a_slow_loop_up(seconds_a_unit, visited, monkeypatch, tmp_
         seen.append(unit)
         lm.tally["prompts"] += 10
     assert (len(seen), lm.tally["prompts"], bool(plan.scaled)) == (visited, 507, visited < 50)
+
+
+def test_a_plan_counts_a_whole_test_set_on_a_part(tmp_path):
+    lm, p = SimpleNamespace(name="m", tally={"prompts": 7}), SimpleNamespace(test_size=None)
+    with tally.Plan(tmp_path).counting(lm, SimpleNamespace(test=range(5000)), p):
+        lm.tally["prompts"] += p.test_size
+    assert p.test_size < 5000
+    assert lm.tally["prompts"] == 5007
