@@ -57,8 +57,10 @@ class Chart:
             panel.update_layout(template=THEME, height=panel.layout.height or 380)
             # JupyterLab draws the first form. The book takes the second, and has plotly.js.
             page = panel.to_html(full_html=False, include_plotlyjs=False, config=_CONFIG)
+            # There, a responsive figure that is drawn out of view gets no height.
+            config = _CONFIG | {"responsive": False}
             bundle = {
-                "application/vnd.plotly.v1+json": json.loads(panel.to_json()) | {"config": _CONFIG},
+                "application/vnd.plotly.v1+json": json.loads(panel.to_json()) | {"config": config},
                 "text/html": markup.block(page, "icl-panel"),
             }
             display(bundle, raw=True)
