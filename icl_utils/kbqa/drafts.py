@@ -7,11 +7,12 @@ from itertools import pairwise
 
 import numpy as np
 
+from icl_utils.bm25 import Postings
 from icl_utils.kbqa.answering import with_topic
 from icl_utils.kbqa.forms import Form
 from icl_utils.kbqa.kb import KnowledgeBase
 from icl_utils.kbqa.questions import TOPIC, Question
-from icl_utils.kbqa.retrieval import BM25, terms
+from icl_utils.kbqa.retrieval import bm25, terms
 from icl_utils.kbqa.topics import find_topic
 from icl_utils.lm import LanguageModel, where_fits
 
@@ -26,8 +27,8 @@ class Pool:
     questions: Sequence[Question]
 
     @cached_property
-    def _index(self) -> BM25:
-        return BM25([_query(question.text) for question in self.questions])
+    def _index(self) -> Postings:
+        return bm25([_query(question.text) for question in self.questions])
 
     def random(self, shots: int, rng: np.random.Generator) -> list[Question]:
         """With the same generator, a larger sample extends a smaller one."""

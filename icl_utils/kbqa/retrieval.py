@@ -1,12 +1,12 @@
 """BM25 over relations, classes and exemplars, optionally joined with a dense encoder."""
 
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 from rank_bm25 import BM25Plus
 
+from icl_utils.bm25 import Postings
 from icl_utils.kbqa.conventions import local_name
 from icl_utils.kbqa.names import words
 
@@ -20,23 +20,9 @@ def terms(text: str) -> list[str]:
     return [re.sub(r"(?<=\w{3})(ies|ing|ed|es|(?<!s)s|e|y)$", "", word) for word in divided]
 
 
-class BM25:
-    def __init__(self, documents: Sequence[list[str]]) -> None:
-        # With delta = 0 this is plain BM25 with a positive idf, which small collections need.
-        self.index = BM25Plus([words or [""] for words in documents], k1=0.9, b=0.4, delta=0)
-        self.index.doc_len = np.array(self.index.doc_len)  # else it is converted on every call
-        self.holders = defaultdict(list)
-        for position, counts in enumerate(self.index.doc_freqs):
-            for term in counts:
-                self.holders[term].append(position)
-
-    def scores(self, query: Iterable[str]) -> np.ndarray:
-        """rank-bm25 would visit every document for every term; only those that have it count."""
-        scores = np.zeros(self.index.corpus_size)
-        for term in query:
-            if holders := self.holders.get(term):
-                scores[holders] += self.index.get_batch_scores([term], holders)
-        return scores
+def bm25(documents: Sequence[list[str]]) -> Postings:
+    # With delta = 0 this is plain BM25 with a positive idf, which small collections need.
+    return Postings(BM25Plus([words or [""] for words in documents], k1=0.9, b=0.4, delta=0))
 
 
 class SchemaIndex:
@@ -52,7 +38,7 @@ class SchemaIndex:
         self.positions = {id: position for position, id in enumerate(self.ids)}
         self.texts = [f"{_short(id)} {(glosses or {}).get(id, '')}" for id in self.ids]
         documents = [terms(t) + _spellings(id) for id, t in zip(self.ids, self.texts, strict=True)]
-        self.bm25 = BM25(documents or [[]])
+        self.bm25 = bm25(documents or [[]])
         self.encoder = encoder
         self.vectors: dict[str, np.ndarray] = {}
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from rank_bm25 import BM25Okapi
 
+from icl_utils.bm25 import Postings
 from icl_utils.longicl.tasks import Record
 
 # Puts a list in order. The other arguments name the draw, so that no draw depends on another.
@@ -80,11 +81,11 @@ class Retriever:
 
     def __init__(self, examples: Sequence[Record]) -> None:
         self.examples = examples
-        self.index = BM25Okapi([_terms(example.text) for example in examples])
+        self.index = Postings(BM25Okapi([_terms(example.text) for example in examples]))
 
     def __call__(self, query: Record, size: int) -> list[Record]:
         """The most similar examples, with the best one last, next to the query."""
-        best = np.argsort(-self.index.get_scores(_terms(query.text)), kind="stable")[:size]
+        best = np.argsort(-self.index.scores(_terms(query.text)), kind="stable")[:size]
         return [self.examples[row] for row in best[::-1]]
 
 

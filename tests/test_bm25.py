@@ -1,0 +1,16 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from rank_bm25 import BM25Okapi, BM25Plus
+
+from icl_utils.bm25 import Postings
+
+texts = st.lists(st.lists(st.sampled_from("abcdefg"), min_size=1), min_size=1, max_size=8)
+
+
+@pytest.mark.parametrize("make", [BM25Okapi, lambda documents: BM25Plus(documents, delta=0)])
+@given(texts, texts)
+def test_scores_are_those_of_rank_bm25(make, documents, queries):
+    postings = Postings(make(documents))
+    for query in queries:
+        assert postings.scores(query).tolist() == make(documents).get_scores(query).tolist()
