@@ -1,6 +1,6 @@
 """Tokenise as if every text were encoded whole, while encoding shared text once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -93,8 +93,7 @@ class Encoder:
         A window cut from the middle of a text starts with wrong tokens. It is trusted only from
         where it falls in step with `ids`, and only if every ending leaves that stretch alone.
         """
-        window = _WINDOW
-        while window < shared:
+        for window in _windows(known, shared):
             stem = known[shared - window : shared]
             key = (stem, known[shared:], *endings)
             if key not in seen:
@@ -106,7 +105,6 @@ class Encoder:
             cut = len(own) - in_step + _OVERLAP
             if in_step >= _OVERLAP and all(other[:cut] == own[:cut] for other in others):
                 return len(ids) - in_step + _OVERLAP, [other[cut:] for other in others]
-            window *= 4
         whole = self._ids([known[:shared] + ending for ending in endings])
         return len(self.bos), whole
 
@@ -124,6 +122,17 @@ def continuation(tokenizer: Any, context: np.ndarray, new: Sequence[int]) -> str
         for ids in (before, [*before, *new], list(new))
     )
     return whole[len(stem) :] if whole.startswith(stem) else alone
+
+
+def _windows(text: str, join: int) -> Iterator[int]:
+    """How many characters before the join to encode again, fewest first."""
+    # Prompts mostly end in one same line, so their labels need encoding only once.
+    if join == len(text) and (line := text.rfind("\n", max(join - _WINDOW, 0))) > 0:
+        yield join - line
+    window = _WINDOW
+    while window < join:
+        yield window
+        window *= 4
 
 
 def _array(ids: Any) -> np.ndarray:

@@ -55,6 +55,7 @@ def test_a_shared_demonstration_is_tokenised_once(tokenizer, monkeypatch):
     real = encoder._ids
     monkeypatch.setattr(encoder, "_ids", lambda texts: seen.extend(texts) or real(texts))
     demonstration = "".join(f"Review: film {n}\nSentiment: good\n\n" for n in range(2000))
-    prompts = [f"{demonstration}Review: plot {n}\nSentiment:" for n in range(100)]
-    encoder.requests(prompts, [[" good", " bad"]] * 100)
+    prompts = [f"{demonstration}Review: plot {n}\nThe mood of this film is:" for n in range(100)]
+    encoder.requests(prompts, [[" good", " awful"]] * 100)
     assert sum(map(len, seen)) < 2 * len(demonstration)
+    assert sum("awful" in text for text in seen) == 1
