@@ -61,6 +61,7 @@ class CountingModel(LocalModel):
         if self.remark:
             self.name, self.context_length, self._identity = name, None, [name]
         self.tally = dict.fromkeys(TALLIES, 0.0)
+        self.weight = 1.0  # how many prompts each one stands for
         self.longest = 0
         self._last: dict[str, np.ndarray] = {}
 
@@ -95,8 +96,8 @@ class CountingModel(LocalModel):
         try:
             keys, requests = self._requests(job, prompts, candidates)
         except DoesNotFit as error:
-            self.tally["prompts"] += len(error.indices)
-            self.tally["too_long"] += len(error.indices)
+            self.tally["prompts"] += self.weight * len(error.indices)
+            self.tally["too_long"] += self.weight * len(error.indices)
             raise
         assert self._store
         counted = self._store.read(requests)
@@ -110,8 +111,8 @@ class CountingModel(LocalModel):
         self._store.write(new)
         answers = counted | new
         rooms = {key: self._room(job, requests[key], answers[key]) for key in requests}
-        self.tally["prompts"] += len(keys)
-        self.tally["unshared"] += sum(
+        self.tally["prompts"] += self.weight * len(keys)
+        self.tally["unshared"] += self.weight * sum(
             len(requests[key].context)
             * max(1, len(requests[key].tails) * (job.kind != "constrain"))
             + rooms[key]
@@ -126,14 +127,17 @@ class CountingModel(LocalModel):
         super()._check_lengths(lengths)
 
     def _count(self, tally: str, work: list[tuple[Request, int]]) -> None:
-        for index in tree_order([request for request, _ in work]):
-            context, room = work[index][0].context, work[index][1]
+        work = [work[i] for i in tree_order([request for request, _ in work])]
+        # What all the prompts share is computed once, however many they stand for.
+        trunk = common_prefix(work[0][0].context, work[-1][0].context) if work else 0
+        for request, room in work:
+            context, end = request.context, len(request.context)
             known = common_prefix(self._last.get(tally, context[:0]), context[:-1])
-            self._last[tally] = context
-            self.tally[tally] += len(context) - known + room
+            self._last[tally], own = context, max(known, trunk)
+            self.tally[tally] += own - known + self.weight * (end - own + room)
             if tally == "to_compute":
-                self.tally["flops"] += self._flops(known, len(context))
-                self.tally["flops"] += room * self._flops(len(context), len(context) + 1)
+                branch = self._flops(own, end) + room * self._flops(end, end + 1)
+                self.tally["flops"] += self._flops(known, own) + self.weight * branch
 
     def _flops(self, start: int, stop: int) -> float:
         width = self.layers * self._checkpoint.config.get_text_config().hidden_size

@@ -116,8 +116,11 @@ class Chapter:
             # Two missing datasets can fall back to one sample.
             self._data[model] = list({d.name: d for k in sources if (d := loaded[k])}.values())
 
-    def runs(self, only_first: bool = False) -> Iterator["Run"]:
-        """Each model with each of its datasets. Running a cell again replaces its rows."""
+    def runs(self, only_first: bool = False, by_item: bool = False) -> Iterator["Run"]:
+        """Each model with each of its datasets. Running a cell again replaces its rows.
+
+        `by_item` says that all the work is on `test_size` items, so a plan may count a part.
+        """
         if self.p.saved_results:
             return
         if self._data is None:
@@ -135,7 +138,8 @@ class Chapter:
             for name, data in pairs[:1] if only_first else pairs:
                 run = Run(self._model(name), data, self._settings(name), name, self, rows)
                 run.warn_of_long_texts()
-                with self._plan.counting(run.lm, data, run.p) if self._plan else nullcontext():
+                plan = self._plan if by_item else None
+                with plan.some_items(run.lm, data, run.p) if plan else nullcontext():
                     yield run
                 self.results.models[name] = run.lm.describe()
                 del run.lm  # the notebook's variable would keep it beside the next model
@@ -238,6 +242,11 @@ class Run:
     model: str
     _chapter: Chapter
     _rows: list[pd.DataFrame]
+
+    @property
+    def planning(self) -> bool:
+        """Whether `plan` is only counting, so that work which needs no model can be left out."""
+        return self._chapter._plan is not None
 
     def each(self, units: Iterable[T], title: str = "", alike: bool = True) -> Iterator[T]:
         """Go through units of work, showing progress. If they are alike, a plan may sample them."""

@@ -56,7 +56,7 @@ def _lines(model: dict[str, Any]) -> str:
         if seconds is None
         else f"about {_duration(seconds)}",
         "note": " ".join(
-            [model["remark"], "Long loops are scaled up from a sample." if model["scaled"] else ""]
+            [model["remark"], "Scaled up from a sample." if model["scaled"] else ""]
         ).strip(),
     }
     return "\n".join([f"  {model['model']}", *(f"    {k:<22}{v}" for k, v in lines.items() if v)])

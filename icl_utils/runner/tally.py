@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 PLAN_VARIABLE = "_ICL_BOOK_PLAN"  # the folder that the chapters of one plan share
-_ITEMS = 100  # counted, where a whole test set is asked for
+_ITEMS = 50  # counted, of a larger test set
 _SECONDS_A_LOOP = 3
 
 
@@ -36,23 +36,23 @@ class Plan:
         for done, unit in enumerate(rest, 1):
             yield unit
             if done < len(rest) and monotonic() - start > _SECONDS_A_LOOP:
-                return self._scale(lm, before, len(rest) / done)
+                for name, value in before.items():
+                    lm.tally[name] = value + (lm.tally[name] - value) * len(rest) / done
+                self.scaled.add(lm.name)
+                return
 
     @contextmanager
-    def counting(self, lm: Any, data: Any, p: SimpleNamespace) -> Iterator[None]:
-        """Around one model's work on one dataset: `p` is changed to make it cheap to count."""
-        p.encoder = None  # it would need weights, and changes no prompt
-        before, whole = dict(lm.tally), getattr(p, "test_size", 0) is None
-        if cut := whole and len(data.test) > _ITEMS:
-            p.test_size = _ITEMS
+    def some_items(self, lm: Any, data: Any, p: SimpleNamespace) -> Iterator[None]:
+        """Around one model's work on one dataset: cut `test_size`, and weigh what is left."""
+        items = min(p.test_size or len(data.test), len(data.test))
+        # Whole demonstrations, and two at least: a lone one would be taken for shared by all.
+        queries = getattr(p, "queries_per_demonstration", 1)
+        kept = queries * max(2, _ITEMS // queries)
+        if items > kept:
+            p.test_size, lm.weight = kept, items / kept
+            self.scaled.add(lm.name)
         yield
-        if cut:
-            self._scale(lm, before, len(data.test) / _ITEMS)
-
-    def _scale(self, lm: Any, before: dict[str, float], factor: float) -> None:
-        for name, value in before.items():
-            lm.tally[name] = value + (lm.tally[name] - value) * factor
-        self.scaled.add(lm.name)
+        lm.weight = 1.0
 
     def save(self, chapter: str) -> None:
         models = [

@@ -5,6 +5,7 @@ import pytest
 from icl_utils.errors import UserError
 from icl_utils.report.results import find_results, read_results
 from icl_utils.runner import Chapter, tally
+from icl_utils.seeds import rng
 
 
 @pytest.fixture
@@ -64,9 +65,25 @@ def test_a_plan_scales_a_slow_loop_up(seconds_a_unit, visited, monkeypatch, tmp_
     assert (len(seen), lm.tally["prompts"], bool(plan.scaled)) == (visited, 507, visited < 50)
 
 
-def test_a_plan_counts_a_whole_test_set_on_a_part(tmp_path):
-    lm, p = SimpleNamespace(name="m", tally={"prompts": 7}), SimpleNamespace(test_size=None)
-    with tally.Plan(tmp_path).counting(lm, SimpleNamespace(test=range(5000)), p):
-        lm.tally["prompts"] += p.test_size
-    assert p.test_size < 5000
-    assert lm.tally["prompts"] == 5007
+@pytest.mark.parametrize(("test_size", "queries"), [(None, None), (300, 1), (300, 60)])
+def test_a_plan_of_some_items_is_near_the_run_of_all(
+    test_size, queries, start, monkeypatch, tmp_path
+):
+    def work():
+        more = {"queries_per_demonstration": queries} if queries else {}
+        chapter = start(tmp_path / "out", test_size=test_size, **more)
+        chapter.read(lambda *args, **options: data)
+        for run in chapter.runs(by_item=True):
+            size, lm = run.p.test_size or len(data.test), run.lm
+            shown = [rng(0, i // (queries or size)).integers(5, 200, 60) for i in range(size)]
+            lm.score([[*s, *data.test[i]] for i, s in enumerate(shown)], [[5], [6]])
+        return size, lm
+
+    test = rng(0, "items").integers(5, 200, (300, 8))
+    data = SimpleNamespace(name="d", test=test, describe=lambda: {"name": "d"})
+    with monkeypatch.context() as patch:
+        patch.setenv(tally.PLAN_VARIABLE, str(tmp_path))
+        counted, planned = work()
+    asked, real = work()
+    assert counted < asked == planned.tally["prompts"]
+    assert planned.tally["to_compute"] == pytest.approx(real.usage.computed_tokens, rel=0.1)
