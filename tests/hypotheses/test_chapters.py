@@ -1,6 +1,7 @@
 """The three notebooks, run in this process on models whose behaviour is known."""
 
 import re
+import weakref
 import zlib
 from collections import Counter
 from pathlib import Path
@@ -21,9 +22,11 @@ TEAMS = {"billing": "invoice", "billing error": "overcharged", "17": "parcel"}
 def run(monkeypatch, tmp_path):
     monkeypatch.setattr("icl_utils.runner.chapter.Chapter._check_models", lambda self: None)
 
-    def run_chapter(name, *models, **parameters):
+    def run_chapter(name, *models, load=lambda model: model, **parameters):
         by_name = {f"model {i}": model for i, model in enumerate(models)}
-        monkeypatch.setattr("icl_utils.runner.chapter.load_model", lambda name, **_: by_name[name])
+        monkeypatch.setattr(
+            "icl_utils.runner.chapter.load_model", lambda name, **_: load(by_name[name])
+        )
         space = {}
         for cell in nbformat.read(ROOT / "notebooks" / f"{name}.ipynb", 4).cells:
             if cell.cell_type == "code":
@@ -146,6 +149,19 @@ def test_saved_results_give_the_same_summary_and_verdicts(run, scripted, tmp_pat
     again = run(name, saved_results=[str(tmp_path)])
     pd.testing.assert_frame_equal(again.summary, first.summary)
     pd.testing.assert_frame_equal(again.claims, first.claims)
+
+
+@pytest.mark.parametrize("name", ["h1", "h2", "h3"])
+def test_a_model_is_let_go_before_the_next_is_loaded(run, scripted, name):
+    alive = weakref.WeakSet()
+
+    def load(_):
+        assert not alive
+        alive.add(lm := scripted())
+        return lm
+
+    small = {"lengths": [2], "repeats": 1, "control_repeats": 1, "mappings": 1, "orders": 1}
+    assert len(run(name, 1, 2, load=load, datasets=["sample-reviews"], **small).models) == 2
 
 
 def test_later_chapters_ask_what_earlier_ones_stored(run, scripted, tickets):
