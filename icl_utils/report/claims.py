@@ -62,6 +62,8 @@ def verdict(
             f"A verdict needs {LEAST_DEMONSTRATIONS} independent demonstrations; "
             f"this has {found.demonstrations}."
         )
+    if not note and not found.n:
+        note = f"This run has no items for: {deciding.quantity}."
     return not_tested(key, note, model=model, dataset=dataset, method=method) | {
         "published": published or CLAIMS[key]["published"],
         "measured": found.value,

@@ -9,7 +9,7 @@ Miller 2011). An estimate keeps those sums, so a difference of two estimates is 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from math import isnan, nan, sqrt
+from math import inf, isnan, nan, sqrt
 from typing import Any, Literal
 
 import numpy as np
@@ -30,6 +30,7 @@ class Estimate:
     p: float = nan
     _influence: _Influence | None = field(default=None, repr=False, compare=False)
     _resolution: float = field(default=0.0, repr=False)  # the least half-width that n allows
+    _range: tuple[float, float] = field(default=(-inf, inf), repr=False)  # of possible values
 
     def __str__(self) -> str:
         return format(self)
@@ -40,7 +41,10 @@ class Estimate:
     def __add__(self, other: "Estimate | float") -> "Estimate":
         if isinstance(other, Estimate):
             return weighted_sum([1, 1], [self, other])
-        return replace(self, value=self.value + other, low=self.low + other, high=self.high + other)
+        value, low, high, least, most = (
+            x + other for x in (self.value, self.low, self.high, *self._range)
+        )
+        return replace(self, value=value, low=low, high=high, _range=(least, most))
 
     def __sub__(self, other: "Estimate | float") -> "Estimate":
         if isinstance(other, Estimate):
@@ -110,21 +114,23 @@ def weighted_sum(weights: Sequence[float], estimates: Sequence[Estimate]) -> Est
     by_demonstration, by_item, by_both = (
         reduce(lambda a, b: a.add(b, fill_value=0), sums) for sums in zip(*parts, strict=True)
     )
+    ends = [sorted(w * end for end in e._range) for w, e in terms if w]
+    least, most = (float(sum(end[side] for end in ends)) for side in (0, 1))
     total = Estimate(
         value=float(sum(w * e.value for w, e in terms)),
         n=min(e.n for e in estimates),
         demonstrations=min(e.demonstrations for e in estimates),
         _influence=(by_demonstration, by_item, by_both),
         _resolution=max(abs(w) * e._resolution for w, e in terms),
+        _range=(least, most),
     )
     half = max(_half_width(total), total._resolution)
-    return replace(total, low=total.value - half, high=total.value + half)
+    return replace(total, low=max(total.value - half, least), high=min(total.value + half, most))
 
 
 def average(estimates: Sequence[Estimate]) -> Estimate:
     """The mean of scores in percent, such as over datasets."""
-    total = weighted_sum([1 / len(estimates) for _ in estimates], estimates)
-    return replace(total, low=max(total.low, 0.0), high=min(total.high, 100.0))
+    return weighted_sum([1 / len(estimates) for _ in estimates], estimates)
 
 
 def slope(xs: Sequence[float] | np.ndarray, estimates: Sequence[Estimate]) -> Estimate:
@@ -210,6 +216,7 @@ def _estimate(rows: pd.DataFrame, value: float, influence: np.ndarray, percent: 
         demonstrations=len(by_demonstration),
         _influence=(by_demonstration, by_item, by_both),
         _resolution=300 / len(by_item) if percent else 0.0,  # the rule of three
+        _range=(0.0, 100.0) if percent else (-inf, inf),
     )
     half = _half_width(found)
     if not percent:

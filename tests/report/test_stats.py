@@ -108,3 +108,14 @@ def test_every_claim_is_listed_and_a_sample_decides_none():
     assert set(claims.key) == {key for key in CLAIMS if CLAIMS[key]["chapter"] == "h1"}
     assert set(claims.verdict) == {"not tested"}
     assert set(claims[claims.model == "served"].note) == {"It cannot score."}
+
+
+def test_a_difference_of_scores_stays_within_what_is_possible():
+    rows = pd.DataFrame({"demonstration": [0, 1], "item": [0, 1], "a": [1, 0], "b": [0, 1]})
+    gap = stats.mean(rows, "a") - stats.mean(rows, "b")
+    assert (gap.low, gap.value, gap.high) == (-100, 0, 100)
+
+
+def test_a_check_with_no_items_says_so():
+    row = verdict("voting_helps", Check("Gain", stats.Estimate()), model="", dataset="", method="")
+    assert (row["verdict"], row["note"]) == ("inconclusive", "This run has no items for: Gain.")
