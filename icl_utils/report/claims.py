@@ -3,7 +3,7 @@
 import csv
 from collections.abc import Iterable
 from dataclasses import dataclass
-from math import inf
+from math import inf, isnan
 from pathlib import Path
 from typing import Any
 
@@ -62,8 +62,9 @@ def verdict(
             f"A verdict needs {LEAST_DEMONSTRATIONS} independent demonstrations; "
             f"this has {found.demonstrations}."
         )
-    if not note and not found.n:
-        note = f"This run has no items for: {deciding.quantity}."
+    if not note and isnan(found.value):
+        cause = "one side never varies" if found.n else "this run has no items for it"
+        note = f"“{deciding.quantity}” is undefined: {cause}."
     return not_tested(key, note, model=model, dataset=dataset, method=method) | {
         "published": published or CLAIMS[key]["published"],
         "measured": found.value,

@@ -116,6 +116,10 @@ def test_a_difference_of_scores_stays_within_what_is_possible():
     assert (gap.low, gap.value, gap.high) == (-100, 0, 100)
 
 
-def test_a_check_with_no_items_says_so():
-    row = verdict("voting_helps", Check("Gain", stats.Estimate()), model="", dataset="", method="")
-    assert (row["verdict"], row["note"]) == ("inconclusive", "This run has no items for: Gain.")
+@pytest.mark.parametrize(
+    ("found", "cause"),
+    [(stats.Estimate(), "no items"), (stats.correlation(range(9), [1] * 9), "never varies")],
+)
+def test_an_undefined_check_says_why(found, cause):
+    row = verdict("voting_helps", Check("Gain", found), model="", dataset="", method="")
+    assert row["verdict"] == "inconclusive" and cause in row["note"]
