@@ -146,9 +146,9 @@ def independent_mean(values: Sequence[float] | np.ndarray, percent: bool = True)
     units = np.arange(len(values))
     rows = pd.DataFrame({"demonstration": units, "item": units, "value": np.asarray(values, float)})
     found = mean(rows, "value", percent=False)
-    return (
-        replace(found, low=max(found.low, 0.0), high=min(found.high, 100.0)) if percent else found
-    )
+    if not percent:
+        return found
+    return replace(found, low=max(found.low, 0.0), high=min(found.high, 100.0), _range=(0.0, 100.0))
 
 
 def correlation(x: Any, y: Any, kind: Literal["pearson", "spearman"] = "pearson") -> Estimate:

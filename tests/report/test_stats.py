@@ -114,6 +114,8 @@ def test_a_difference_of_scores_stays_within_what_is_possible():
     rows = pd.DataFrame({"demonstration": [0, 1], "item": [0, 1], "a": [1, 0], "b": [0, 1]})
     gap = stats.mean(rows, "a") - stats.mean(rows, "b")
     assert (gap.low, gap.value, gap.high) == (-100, 0, 100)
+    high = stats.independent_mean([100, 100, 100, 60, 100])
+    assert stats.average([high, high]).high == 100
 
 
 @pytest.mark.parametrize(
