@@ -62,8 +62,14 @@ class CountingModel(LocalModel):
             self.name, self.context_length, self._identity = name, None, [name]
         self.tally = dict.fromkeys(TALLIES, 0.0)
         self.weight = 1.0  # how many prompts each one stands for
+        self.stored = 0  # requests found in the real store
         self.longest = 0
         self._last: dict[str, np.ndarray] = {}
+
+    @property
+    def has_run(self) -> bool:
+        """Whether the real store holds answers of this model."""
+        return bool(self.stored or (self._real and self._real.read([self._mark])))
 
     def seconds(self) -> float | None:
         """The time for the tokens to compute, if the weights are at hand to measure."""
@@ -101,7 +107,9 @@ class CountingModel(LocalModel):
             raise
         assert self._store
         counted = self._store.read(requests)
-        stored = self._real.read(requests) if self._real else {}
+        # That a prompt is stored says nothing of the others that it stands for.
+        stored = self._real.read(requests) if self._real and self.weight == 1 else {}
+        self.stored += len(stored)
         new = {
             key: self._made_up(job, prompt, requests[key], key)
             for key, prompt in zip(keys, prompts, strict=True)

@@ -51,6 +51,7 @@ class LocalModel(LanguageModel):
         self._store = None if store is None else Store(store)
         # Identified now, while the files are still those that were loaded.
         self._identity = self._store and [checkpoint.revision, backend.describe()["dtype"], _RULE]
+        self._mark = digest("has run", self._identity)  # a row by which a plan knows this model
 
     def encode(self, prompts: Sequence[Text]) -> list[np.ndarray]:
         return self._encoder.encode(prompts)
@@ -94,7 +95,7 @@ class LocalModel(LanguageModel):
             for finished in self._backend.run(job, todo, count):
                 found = {missing[index]: result for index, result in finished.items()}
                 if self._store:
-                    self._store.write(found)
+                    self._store.write(found | {self._mark: True})
                 results.update(found)
         return [results[key] for key in keys]
 

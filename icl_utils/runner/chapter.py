@@ -119,7 +119,7 @@ class Chapter:
     def runs(self, only_first: bool = False, by_item: bool = False) -> Iterator["Run"]:
         """Each model with each of its datasets. Running a cell again replaces its rows.
 
-        `by_item` says that all the work is on `test_size` items, so a plan may count a part.
+        `by_item` says that the work grows in step with `test_size`, so a plan may count a part.
         """
         if self.p.saved_results:
             return
@@ -138,8 +138,8 @@ class Chapter:
             for name, data in pairs[:1] if only_first else pairs:
                 run = Run(self._model(name), data, self._settings(name), name, self, rows)
                 run.warn_of_long_texts()
-                plan = self._plan if by_item else None
-                with plan.some_items(run.lm, data, run.p) if plan else nullcontext():
+                plan = self._plan
+                with plan.counting(run.lm, data, run.p, by_item) if plan else nullcontext():
                     yield run
                 self.results.models[name] = run.lm.describe()
                 del run.lm  # the notebook's variable would keep it beside the next model

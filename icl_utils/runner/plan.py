@@ -11,6 +11,11 @@ from icl_utils.runner.execute import execute
 from icl_utils.runner.presets import Job, parameter_types
 from icl_utils.runner.tally import PLAN_VARIABLE
 
+_NOTES = {
+    "scaled": "Scaled up from a sample.",
+    "bounded": "An upper bound, from a part of the test set: give `test_size` for a closer count.",
+}
+
 
 def plan(jobs: Sequence[Job]) -> bool:
     """Whether every chapter could be counted."""
@@ -55,9 +60,7 @@ def _lines(model: dict[str, Any]) -> str:
         "time": "not measured: no weights here"
         if seconds is None
         else f"about {_duration(seconds)}",
-        "note": " ".join(
-            [model["remark"], "Scaled up from a sample." if model["scaled"] else ""]
-        ).strip(),
+        "note": " ".join([model["remark"], *(v for k, v in _NOTES.items() if model[k])]).strip(),
     }
     return "\n".join([f"  {model['model']}", *(f"    {k:<22}{v}" for k, v in lines.items() if v)])
 

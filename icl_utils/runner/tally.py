@@ -21,6 +21,7 @@ class Plan:
         self.problems: list[str] = []
         self.models: dict[str, Any] = {}
         self.scaled: set[str] = set()
+        self.bounded: set[str] = set()  # the models whose count is only an upper bound
 
     def load_model(self, name: str, store: Path, **options: Any) -> Any:
         from icl_utils.lm.counting import CountingModel
@@ -31,26 +32,32 @@ class Plan:
 
     def sample(self, lm: Any, units: list[T]) -> Iterator[T]:
         """All the units or, if that would be slow, the first few, with their tally scaled up."""
-        yield from units[:1]  # apart, since it shares work with the worked example
-        rest, before, start = units[1:], dict(lm.tally), monotonic()
-        for done, unit in enumerate(rest, 1):
+        for done, unit in enumerate(units, 1):
+            stored = lm.stored
             yield unit
-            if done < len(rest) and monotonic() - start > _SECONDS_A_LOOP:
+            # The first shares work with the worked example, and a stored one is not like the rest.
+            if done == 1 or lm.stored > stored:
+                apart, before, start = done, dict(lm.tally), monotonic()
+            elif done < len(units) and monotonic() - start > _SECONDS_A_LOOP:
+                factor = (len(units) - apart) / (done - apart)
                 for name, value in before.items():
-                    lm.tally[name] = value + (lm.tally[name] - value) * len(rest) / done
+                    lm.tally[name] = value + (lm.tally[name] - value) * factor
                 self.scaled.add(lm.name)
                 return
 
     @contextmanager
-    def some_items(self, lm: Any, data: Any, p: SimpleNamespace) -> Iterator[None]:
-        """Around one model's work on one dataset: cut `test_size`, and weigh what is left."""
-        items = min(p.test_size or len(data.test), len(data.test))
-        # Whole demonstrations, and two at least: a lone one would be taken for shared by all.
-        queries = getattr(p, "queries_per_demonstration", 1)
-        kept = queries * max(2, _ITEMS // queries)
-        if items > kept:
-            p.test_size, lm.weight = kept, items / kept
-            self.scaled.add(lm.name)
+    def counting(self, lm: Any, data: Any, p: SimpleNamespace, by_item: bool) -> Iterator[None]:
+        """Around one model's work on one dataset: `p` is changed to make it cheap to count."""
+        p.encoder = None  # it would need weights, and changes no prompt
+        size = getattr(p, "test_size", 0)
+        # A part cannot tell how much is stored. A whole test set is too slow to count even so.
+        if size is None or (by_item and not lm.has_run):
+            items = len(data.test) if size is None else min(size, len(data.test))
+            # Whole demonstrations, and two at least: a lone one would be taken for shared by all.
+            queries = getattr(p, "queries_per_demonstration", 1)
+            if items > (kept := queries * max(2, _ITEMS // queries)):
+                p.test_size, lm.weight = kept, items / kept
+                (self.bounded if size is None else self.scaled).add(lm.name)
         yield
         lm.weight = 1.0
 
@@ -63,6 +70,7 @@ class Plan:
                 "context": lm.context_length,
                 "seconds": lm.seconds(),
                 "scaled": lm.name in self.scaled,
+                "bounded": lm.name in self.bounded,
                 "remark": lm.remark,
             }
             for name, lm in self.models.items()

@@ -56,7 +56,7 @@ def test_a_later_models_mistake_is_found_before_the_first_runs(start, llama, tmp
 
 @pytest.mark.parametrize(("seconds_a_unit", "visited"), [(0.01, 50), (2, 3)])
 def test_a_plan_scales_a_slow_loop_up(seconds_a_unit, visited, monkeypatch, tmp_path):
-    lm, seen = SimpleNamespace(name="m", tally={"prompts": 7}), []
+    lm, seen = SimpleNamespace(name="m", tally={"prompts": 7}, stored=0), []
     monkeypatch.setattr(tally, "monotonic", lambda: len(seen) * seconds_a_unit)
     plan = tally.Plan(tmp_path)
     for unit in plan.sample(lm, list(range(50))):
@@ -87,3 +87,33 @@ def test_a_plan_of_some_items_is_near_the_run_of_all(
     asked, real = work()
     assert counted < asked == planned.tally["prompts"]
     assert planned.tally["to_compute"] == pytest.approx(real.usage.computed_tokens, rel=0.1)
+
+
+@pytest.mark.parametrize(("repeats", "test_size"), [(6, 60), (3, 200), (6, 200)])
+def test_a_plan_after_a_smaller_run_counts_what_is_left(
+    repeats, test_size, start, monkeypatch, tmp_path
+):
+    def work(repeats, test_size):
+        chapter = start(tmp_path / "out", test_size=test_size)
+        chapter.read(lambda *args, **options: data)
+        for run in chapter.runs(by_item=True):
+            lm = run.lm
+            for repeat in run.each(range(repeats)):
+                lm.score([[5 + repeat, *item] for item in data.test[: run.p.test_size]], [[5], [6]])
+        return lm
+
+    test = rng(0, "items").integers(5, 200, (200, 20))
+    data = SimpleNamespace(name="d", test=test, describe=lambda: {"name": "d"})
+    work(repeats, test_size)
+    with monkeypatch.context() as patch:
+        patch.setenv(tally.PLAN_VARIABLE, str(tmp_path))
+        patch.setattr(tally, "_SECONDS_A_LOOP", -1)  # every loop is slow
+        planned = work(6, 200).tally
+    assert planned["prompts"] == 1200
+    assert planned["to_compute"] == pytest.approx(work(6, 200).usage.computed_tokens, rel=0.05)
+
+
+def test_a_plan_loads_no_encoder_and_needs_no_test_size(start, monkeypatch, tmp_path):
+    monkeypatch.setenv(tally.PLAN_VARIABLE, str(tmp_path))
+    runs = start(tmp_path / "out", encoder="absent").runs(by_item=True)
+    assert [run.p.encoder for run in runs] == [None]
