@@ -33,10 +33,11 @@ class Plan:
     def sample(self, lm: Any, units: list[T]) -> Iterator[T]:
         """All the units or, if that would be slow, the first few, with their tally scaled up."""
         for done, unit in enumerate(units, 1):
-            stored = lm.stored
+            free = lm.stored + lm.tally["too_long"]
             yield unit
-            # The first shares work with the worked example, and a stored one is not like the rest.
-            if done == 1 or lm.stored > stored:
+            # The first shares work with the worked example. Nor does one stand for the rest if
+            # some of its prompts cost nothing, being stored or too long.
+            if done == 1 or lm.stored + lm.tally["too_long"] > free:
                 apart, before, start = done, dict(lm.tally), monotonic()
             elif done < len(units) and monotonic() - start > _SECONDS_A_LOOP:
                 factor = (len(units) - apart) / (done - apart)

@@ -54,14 +54,17 @@ def test_a_later_models_mistake_is_found_before_the_first_runs(start, llama, tmp
     assert not (tmp_path / "store").exists()
 
 
-@pytest.mark.parametrize(("seconds_a_unit", "visited"), [(0.01, 50), (2, 3)])
-def test_a_plan_scales_a_slow_loop_up(seconds_a_unit, visited, monkeypatch, tmp_path):
-    lm, seen = SimpleNamespace(name="m", tally={"prompts": 7}, stored=0), []
+@pytest.mark.parametrize(
+    ("seconds_a_unit", "too_long", "visited"), [(0.01, 0, 50), (2, 0, 3), (2, 1, 50)]
+)
+def test_a_plan_scales_a_slow_loop_up(seconds_a_unit, too_long, visited, monkeypatch, tmp_path):
+    lm, seen = SimpleNamespace(name="m", tally={"prompts": 7, "too_long": 0}, stored=0), []
     monkeypatch.setattr(tally, "monotonic", lambda: len(seen) * seconds_a_unit)
     plan = tally.Plan(tmp_path)
     for unit in plan.sample(lm, list(range(50))):
         seen.append(unit)
         lm.tally["prompts"] += 10
+        lm.tally["too_long"] += too_long
     assert (len(seen), lm.tally["prompts"], bool(plan.scaled)) == (visited, 507, visited < 50)
 
 
