@@ -5,7 +5,7 @@ import pytest
 
 from icl_utils.report import markup, reference
 from icl_utils.report.claims import CLAIMS, not_tested
-from icl_utils.report.results import Results, read_claims, read_csv, to_csv
+from icl_utils.report.results import Results, read_csv, to_csv
 
 
 def summary(model, lengths):
@@ -43,11 +43,21 @@ def test_a_card_marks_the_reference_verdicts(folder):
     assert "Reference run" not in card("ra_above_chance") + card("voting_helps")
 
 
-def test_the_kept_tables_open_and_cover_their_chapters_claims():
-    chapters = list(reference.FOLDER.iterdir())
-    assert chapters
-    for chapter in chapters:
-        claims = read_claims(chapter / "claims.csv")
-        assert set(claims.key) == {k for k, c in CLAIMS.items() if c["chapter"] == chapter.name}
-        assert (claims[claims.verdict == "not tested"].note != "").all()
-        assert read_csv(chapter / "summary.csv").value.notna().any()
+@pytest.mark.parametrize("key", CLAIMS)
+def test_every_claim_has_a_kept_verdict_or_a_reason(key):
+    rows = reference.claims(key)
+    tested = rows.verdict != "not tested"
+    assert len(rows)
+    assert (rows.evidence[tested] != "").all()
+    assert (rows.note[~tested] != "").all()
+
+
+@pytest.mark.parametrize("chapter", sorted({claim["chapter"] for claim in CLAIMS.values()}))
+def test_a_repeat_of_the_reference_run_finds_each_of_its_scores_beside_it(chapter):
+    kept = read_csv(reference.FOLDER / chapter / "summary.csv")
+    kept = kept[kept.model == "SmolLM2-135M"]
+    own = Results(chapter, summary=kept)
+    own.datasets = json.loads((reference.FOLDER / chapter / "run.json").read_bytes())["datasets"]
+    both = reference.beside(own, chapter)
+    assert len(both) == kept.metric.isin(["macro_f1", "exact", "accuracy", "F1"]).sum() > 0
+    assert list(both["SmolLM2-135M"]) == list(both["SmolLM2-135M (reference)"])
