@@ -81,7 +81,11 @@ def verdicts(results: Results) -> None:
 
 def beside_reference(results: Results, study: str) -> None:
     if len(rows := reference.beside(results, study)):
-        table(rows, "Scores beside the reference run's, which drew its own test items", most=12)
+        # What all rows share is said once, which leaves the page's width to the models.
+        same = [column for column in ("dataset", "metric") if rows[column].nunique() == 1]
+        title = "Scores beside the reference run's, which drew its own test items"
+        title += f" ({', '.join(rows[same].iloc[0])})" if same else ""
+        table(rows.drop(columns=same), title)
 
 
 def colophon(results: Results) -> None:
