@@ -12,6 +12,7 @@ T = TypeVar("T")
 
 PLAN_VARIABLE = "_ICL_BOOK_PLAN"  # the folder that the chapters of one plan share
 _ITEMS = 50  # counted, of a larger test set
+_WHOLE_TEST_SET = 1000  # the most items that are all counted, when no size is given
 _SECONDS_A_LOOP = 3
 
 
@@ -51,7 +52,9 @@ class Plan:
         """Around one model's work on one dataset: `p` is changed to make it cheap to count."""
         p.encoder = None  # it would need weights, and changes no prompt
         size = getattr(p, "test_size", 0)
-        # A part cannot tell how much is stored. A whole test set is too slow to count even so.
+        if size is None and len(data.test) <= _WHOLE_TEST_SET:
+            size = len(data.test)
+        # A part cannot tell how much is stored. A large test set is too slow to count even so.
         if size is None or (by_item and not lm.has_run):
             items = len(data.test) if size is None else min(size, len(data.test))
             # Whole demonstrations, and two at least: a lone one would be taken for shared by all.

@@ -116,6 +116,13 @@ def test_a_plan_after_a_smaller_run_counts_what_is_left(
     assert planned["to_compute"] == pytest.approx(work(6, 200).usage.computed_tokens, rel=0.05)
 
 
+@pytest.mark.parametrize(("items", "counted"), [(1000, 1000), (1001, 50)])
+def test_a_plan_counts_a_whole_test_set_unless_it_is_large(items, counted, tmp_path):
+    plan, lm, p = tally.Plan(tmp_path), SimpleNamespace(name="m"), SimpleNamespace(test_size=None)
+    with plan.counting(lm, SimpleNamespace(test=range(items)), p, by_item=False):
+        assert (p.test_size or items, bool(plan.bounded)) == (counted, counted < items)
+
+
 def test_a_plan_loads_no_encoder_and_needs_no_test_size(start, monkeypatch, tmp_path):
     monkeypatch.setenv(tally.PLAN_VARIABLE, str(tmp_path))
     runs = start(tmp_path / "out", encoder="absent").runs(by_item=True)
