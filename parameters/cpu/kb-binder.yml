@@ -1,21 +1,20 @@
+# The first dataset gives the headline verdicts. At three hops, small models are far from the ceiling.
 preset: cpu
+seed: 2027
+models:
+  - HuggingFaceTB/SmolLM2-135M
+  - HuggingFaceTB/SmolLM2-360M
+  - EleutherAI/pythia-70m
+  - EleutherAI/pythia-410m
+datasets: [metaqa-3hop, metaqa-2hop, pathquestion-2hop]
 samples: false
-models: [HuggingFaceTB/SmolLM2-135M, HuggingFaceTB/SmolLM2-360M, HuggingFaceTB/SmolLM2-1.7B]
-datasets: [metaqa-1hop, metaqa-2hop, metaqa-3hop, pathquestion-2hop]
-repeats: 5
-test_size: 16
+repeats: 20
+test_size: 12
 shots: 5
 shot_sweep: [1, 20]
 drafts: 6
 retrieved_drafts: 1
 max_draft_tokens: 80
 per_model:
-  HuggingFaceTB/SmolLM2-360M:
-    datasets: [metaqa-1hop, metaqa-2hop, metaqa-3hop]
-    test_size: 10
-    shot_sweep: [1]
-  HuggingFaceTB/SmolLM2-1.7B:
-    datasets: [metaqa-2hop]
-    test_size: 4
-    shot_sweep: []
-    drafts: 1
+  HuggingFaceTB/SmolLM2-360M: {datasets: [metaqa-3hop], repeats: 16, test_size: 10, shot_sweep: [1]}
+  EleutherAI/pythia-410m: {datasets: [metaqa-3hop], repeats: 16, test_size: 10, shot_sweep: [1]}

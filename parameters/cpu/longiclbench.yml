@@ -1,26 +1,25 @@
-# Three rounds of BANKING77 fill most of SmolLM2's context. One round of DialogRE or Discovery seldom
-# or never fits it. The smaller model is sized for verdicts; the larger shows the other variants.
+# Three rounds of BANKING77 fill most of SmolLM2's context, and three of SemEval-2010 most of Pythia's.
+# One round of DialogRE or Discovery fits neither.
 preset: cpu
-models: [HuggingFaceTB/SmolLM2-135M, HuggingFaceTB/SmolLM2-360M]
-datasets: [banking77, goemotions, semeval2010, few_nerd]
+seed: 2027
+models:
+  - HuggingFaceTB/SmolLM2-135M
+  - HuggingFaceTB/SmolLM2-360M
+  - EleutherAI/pythia-70m
+  - EleutherAI/pythia-410m
+datasets: [banking77, semeval2010]
 samples: false
 rounds: [1, 2, 3]
 modes: [free, likelihood]
-repeats: 10
-test_size: 100
-variants: [grouped, trailing space]
+repeats: 16
+test_size: 32
+variants: [grouped]
 variant_modes: [free]
-variant_rounds: 1
 grouped_rounds: 2
 retrieved_examples: 4
 per_dataset:
-  GoEmotions: {modes: [free, likelihood, calibrated]}
-  Few-NERD: {rounds: [1], variants: []}
+  BANKING77: {variants: [grouped, retrieved]}
 per_model:
-  HuggingFaceTB/SmolLM2-360M:
-    datasets: [banking77]
-    rounds: [1, 2]
-    repeats: 5
-    test_size: 40
-    modes: [free, constrained, likelihood]
-    variants: [trailing space, numbered, retrieved]
+  HuggingFaceTB/SmolLM2-360M: {datasets: [semeval2010]}
+  EleutherAI/pythia-70m: {datasets: [semeval2010]}
+  EleutherAI/pythia-410m: {datasets: [semeval2010]}
