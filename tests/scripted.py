@@ -56,11 +56,11 @@ def scripted():
 
 @pytest.fixture
 def run_notebook(tmp_path):
-    """Run a chapter's cells on these models, which are named "model 0" and so on."""
+    """Run a chapter's cells on these models, named "model 0" and so on, or by `own_name`."""
 
     def run(name, *models, folder=packaged() / "notebooks", **parameters):  # noqa: B008
         for number, model in enumerate(models):
-            model.name = f"model {number}"
+            model.name = getattr(model, "own_name", f"model {number}")
         space = {}
         for cell in nbformat.read(folder / f"{name}.ipynb", 4).cells:
             tags = cell.metadata.get("tags", ())

@@ -1,5 +1,6 @@
 """Scores for each model, dataset, method and condition, and the arithmetic that claims need."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,6 +19,7 @@ from icl_utils.evidence.verdicts import MARGIN, Check
 
 POOLED = "the mean of "
 _SMALL_R = 0.2  # the margin of a correlation
+_SIZE = re.compile(r"\d+(\.\d+)?[mb](?![a-z])", re.IGNORECASE)  # in a model's name
 
 
 class Where(NamedTuple):
@@ -324,16 +326,16 @@ class Scores:
         return (of(first) - of(second)).named(self.name)
 
     def gain_with_size(self) -> Self:
-        """On each dataset, the largest model's scores less the smallest's."""
+        """On each dataset, the scores of a family's largest model less those of its smallest."""
         cells: dict[Key, Cell] = {}
         for dataset in dict.fromkeys(where.dataset for where, _ in self.cells):
             own = replace(
                 self, cells={k: c for k, c in self.cells.items() if k[0].dataset == dataset}
             )
             sizes = {w.model: size for w, _ in own.cells if (size := self._size(w.model))}
-            if len(set(sizes.values())) > 1:
+            for family in _families(sizes):
                 cells |= own.between(
-                    *(pick(sizes, key=sizes.__getitem__) for pick in (max, min))
+                    *(pick(family, key=sizes.__getitem__) for pick in (max, min))
                 ).cells
         return self._with(cells, "It needs two local models of different sizes, run alike.")
 
@@ -423,6 +425,18 @@ class Part:
                 Check(quantity, cell.estimate, *lines, scores.spec, margin, cell.saturated)
             )
         return dict(found)
+
+
+def _families(sizes: dict[str, int]) -> list[list[str]]:
+    """Models of several sizes whose names differ only in the size. Failing any, all are one."""
+    named = defaultdict(list)
+    for model in sizes:
+        named[_SIZE.sub("", model)].append(model)
+
+    def varied(*families: list[str]) -> list[list[str]]:
+        return [family for family in families if len(set(map(sizes.get, family))) > 1]
+
+    return varied(*named.values()) or varied(list(sizes))
 
 
 def _words(column: str, value: Any) -> str:

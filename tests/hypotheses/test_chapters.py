@@ -77,6 +77,16 @@ def test_h1_tells_a_learner_from_a_selector(run, scripted, tickets):
     assert scores["model 1", "flipped labels"] == 0 and scores["model 0", "random labels"] < 60
 
 
+def test_size_is_compared_within_a_family(run, scripted, tickets):
+    sizes = {"a-70m": 70, "B2-135M": 135, "B2-135M-Instruct": 135, "a-410m": 410, "B2-1.7B": 1700}
+    models = [scripted(selector) for _ in sizes]
+    for lm, (name, size) in zip(models, sizes.items(), strict=True):
+        lm.own_name, lm.parameters = name, size
+    claims = run("h1", *models, lengths=[4], repeats=1, control_repeats=0, **tickets).claims
+    compared = set(claims.query("key == 'size_helps'").model)
+    assert compared == {"a-410m − a-70m", "B2-1.7B − B2-135M"}
+
+
 def test_h2_finds_pa_unlearned_only_if_the_ordinary_task_is_learned(run, scripted, tickets):
     options = {"lengths": [24], "test_size": 60, "queries_per_demonstration": 60, "repeats": 12}
     options |= {"control_repeats": 0, "mappings": 0} | tickets
