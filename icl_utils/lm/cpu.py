@@ -9,6 +9,8 @@ from torch import Tensor
 
 HAS_ONEDNN = platform.machine() in ("x86_64", "AMD64") and torch.backends.mkldnn.is_available()
 
+_ONLY_AVX2 = torch.backends.cpu.get_cpu_capability() == "AVX2"
+_ROWS_FOR_MKL = 128  # from here on it beats oneDNN's AVX2 code, by a tenth to a fifth
 _ROWS_TO_WIDEN = 8  # for fewer, copying the weights costs more than it saves
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # glibc's malloc.h
 
@@ -36,7 +38,9 @@ def _emulated(dtype: torch.dtype) -> bool:
 
 
 def product(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """By oneDNN. torch's own choice for float32, MKL, is far slower for few rows and on AMD."""
+    """torch's own choice for float32, MKL, is slow for few rows, and uses no AVX-512 on AMD."""
+    if _ONLY_AVX2 and rows.numel() >= _ROWS_FOR_MKL * rows.shape[-1]:
+        return torch.nn.functional.linear(rows, weight, bias)
     return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
 
 

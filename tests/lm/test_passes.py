@@ -119,6 +119,17 @@ def test_idle_threads_sleep_unless_the_user_says_otherwise(given, policy):
 
 
 @pytest.mark.skipif(not cpu.HAS_ONEDNN, reason="needs oneDNN on x86")
+@pytest.mark.parametrize("only_avx2", [False, True])
+@pytest.mark.parametrize("count", [1, 200])
+def test_either_library_gives_the_product(only_avx2, count, monkeypatch):
+    monkeypatch.setattr(cpu, "_ONLY_AVX2", only_avx2)
+    torch.manual_seed(0)
+    rows, weight, bias = torch.randn(1, count, 16), torch.randn(8, 16), torch.randn(8)
+    expected = (rows.double() @ weight.double().T + bias).float()
+    torch.testing.assert_close(cpu.product(rows, weight, bias), expected)
+
+
+@pytest.mark.skipif(not cpu.HAS_ONEDNN, reason="needs oneDNN on x86")
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 def test_a_widened_layer_differs_from_torchs_own_only_by_rounding(dtype, monkeypatch):
     torch.manual_seed(0)
