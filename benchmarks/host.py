@@ -28,7 +28,7 @@ PARTS = {  # of the `gpu` preset, at sizes that every checkout shares
         "modes": ["free", "constrained", "likelihood"],
         "per_dataset": {},
     },
-    "kb-binder": {"datasets": ["metaqa-3hop"], "repeats": 1, "encoder": None},
+    "kb-binder": {"datasets": ["metaqa-3hop"], "repeats": 1, "encoder": None, "zero_shot_share": 0},
 }
 MODEL_RATE = 40_000  # tokens a second: a 7B model on a good GPU
 

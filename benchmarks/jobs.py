@@ -47,6 +47,7 @@ def make_jobs(data_dir: Path | None, share: float = 1) -> dict[str, Job]:
     one_round, labels = intents(1, 100), [f" {label}\n" for label in banking.labels]
     return {
         "generate": write | {"prompts": one_round},
+        "sampled": write | {"prompts": one_round, "temperature": 1.0},
         "choose": {"kind": "choose", "prompts": one_round, "labels": labels},
         "drafts": write | {"prompts": one_round[: some(50)] * 6, "temperature": 1.0},
         "five-rounds": write | {"prompts": intents(5, 500)},
@@ -99,7 +100,7 @@ def matrix_rates(device: str, dtype: str) -> dict[str, float]:
     a = torch.randn(size, size, device=device, dtype=getattr(torch, dtype))
     products = {"torch.matmul": lambda: a @ a}
     if device == "cpu" and dtype == "float32" and cpu.HAS_ONEDNN:
-        products["oneDNN"] = lambda: cpu.product(a, a, None)
+        products["the kernel's"] = lambda: cpu.product(a, a, None)
     rates = {}
     for name, product in products.items():
         times = [perf_counter()]

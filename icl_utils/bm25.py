@@ -29,3 +29,10 @@ class Postings:
             positions, gains = self._scored[term]
             scores[positions] += gains
         return scores
+
+
+def best(scores: np.ndarray, size: int) -> np.ndarray:
+    """The positions of the highest scores, best first. Ties go to the earlier one."""
+    least = np.partition(scores, -size)[-size] if 0 < size < len(scores) else -np.inf
+    rivals = np.flatnonzero(scores >= least)
+    return rivals[np.argsort(-scores[rivals], kind="stable")[:size]]

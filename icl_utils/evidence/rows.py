@@ -21,7 +21,7 @@ RAW, CALIBRATED, AUROC, TRAINED = "raw", "calibrated", "AUROC", "trained"
 def as_table(rows: pd.DataFrame | Mapping[str, Any] | Iterable[Mapping[str, Any]]) -> pd.DataFrame:
     """What an experiment yielded, with the columns that it may leave out."""
     try:
-        table = pd.DataFrame([rows] if isinstance(rows, Mapping) else rows)
+        table = _table([rows] if isinstance(rows, Mapping) else rows)
     except (ValueError, TypeError):
         table = pd.DataFrame([[rows]])
     if lacking := [
@@ -34,6 +34,18 @@ def as_table(rows: pd.DataFrame | Mapping[str, Any] | Iterable[Mapping[str, Any]
     if len(table) and "status" not in table:
         table = table.assign(status=table["prediction"].isna().map({True: INVALID, False: OK}))
     return table
+
+
+def _table(rows: Any) -> pd.DataFrame:
+    if not (isinstance(rows, list) and rows and all(map(_has_prompt, rows))):
+        return pd.DataFrame(rows)
+    # pandas would copy each prompt, with its whole demonstration, into a column of strings.
+    prompts = pd.Series([row["prompt"] for row in rows], dtype=object)
+    return pd.DataFrame([row | {"prompt": None} for row in rows]).assign(prompt=prompts)
+
+
+def _has_prompt(row: Any) -> bool:
+    return isinstance(row, dict) and "prompt" in row
 
 
 def joined(tables: list[pd.DataFrame]) -> pd.DataFrame:

@@ -28,7 +28,7 @@ def icl(lm: LanguageModel, task: Task, sample: Sample) -> pd.DataFrame:
     """
     rows, texts = item_rows(task, sample), _texts(task, sample)
     asked = _altered(lm, task, texts)
-    rows["prompt"] = texts
+    rows["prompt"] = pd.Series(texts, dtype=object)  # as Arrow's strings, each would be copied
     if task.h is not None:
         words = vocabulary.token_texts(lm.tokenizer)
         scrambled = ["".join(map(words.__getitem__, ids.tolist())) for ids in asked]
@@ -43,7 +43,8 @@ def icl(lm: LanguageModel, task: Task, sample: Sample) -> pd.DataFrame:
     rows["prediction"] = [None if s is None else labels[np.argmax(s)] for s in scores]
     rows["calibrated"] = None
     # τ_g has one distinct query a label, so its mean scores would give the answer away.
-    for _, batch in rows.groupby("length") if task.train is not task.test else ():
+    read = rows[["length", "input", "demonstration", "scores", "status"]]
+    for _, batch in read.groupby("length") if task.train is not task.test else ():
         rows.loc[batch.index, "calibrated"] = calibrated(batch, task.labels)
     return rows
 

@@ -69,9 +69,8 @@ def _random_tokens(lm: LanguageModel, generator: np.random.Generator) -> Iterato
     """The tokens that come back as themselves when written out as a label, in a random order."""
     if "tokens" not in lm.abilities:
         return
-    texts = vocabulary.token_texts(lm.tokenizer)
-    for token in generator.permutation(len(texts)):
-        word = texts[token].strip()
+    for token in map(int, generator.permutation(len(lm.tokenizer))):
+        word = lm.tokenizer.decode([token]).strip()
         if word and word.isprintable() and vocabulary.word_tokens(lm, word) == [token]:
             yield word
 

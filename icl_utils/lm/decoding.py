@@ -84,9 +84,10 @@ def sample(logits: Tensor, temperature: float, streams: Sequence[np.random.Gener
     uniform = np.stack([stream.random((2, size), dtype=np.float32) for stream in streams])
     noise = -torch.from_numpy(uniform).to(logits.device).clamp(min=1e-10).log().neg().log()
     padded = torch.nn.functional.pad(logits, (0, -logits.shape[1] % size), value=-torch.inf)
-    blocks = padded.div_(temperature).view(rows, -1, size)
-    block = (blocks.logsumexp(-1) + noise[:, 0, : blocks.shape[1]]).argmax(-1)
-    return block * size + (blocks[range(rows), block] + noise[:, 1]).argmax(-1)
+    padded.sub_(logits.amax(-1, keepdim=True)).div_(temperature)
+    weights = padded.exp_().view(rows, -1, size)
+    block = (weights.sum(-1).log() + noise[:, 0, : weights.shape[1]]).argmax(-1)
+    return block * size + (weights[range(rows), block].log() + noise[:, 1]).argmax(-1)
 
 
 def _allowed(node: Node, logprobs: list[float], best: int, stream: Any) -> int | None:

@@ -197,6 +197,7 @@ class LocalModel(LanguageModel):
             )
 
     def _known(self, ids: np.ndarray) -> np.ndarray:
-        if ids.size and not 0 <= ids.min() <= ids.max() < self._vocabulary:
+        # Read as unsigned, a negative id is a large one, so one pass finds both.
+        if ids.size and ids.view(f"u{ids.itemsize}").max() >= self._vocabulary:
             raise UserError(f"Token ids for {self.name} must be from 0 to {self._vocabulary - 1}.")
         return ids

@@ -115,9 +115,13 @@ class Encoder:
         """
         if not self._by_lines:
             return [(0, [_ESCAPE + text]) for text in texts]
-        plans, before, starts = [], "", [0]
+        plans, before, starts, head = [], "", [0], ""
         for text in texts:
-            kept = max(bisect_left(starts, shared_characters(before, text)) - 1, 0)
+            # Mostly a text shares as many lines as the last did, so the search starts from there.
+            known = len(head) if text.startswith(head) else 0
+            shared = known + shared_characters(before[known:], text[known:])
+            kept = max(bisect_left(starts, shared) - 1, 0)
+            head = text[: starts[kept]]
             starts[kept + 1 :] = [m.start() for m in _NEWLINE.finditer(text, starts[kept] + 1)]
             cuts = starts[kept:]
             lines = [text[a:b] for a, b in zip(cuts, [*cuts[1:], len(text)], strict=True)]

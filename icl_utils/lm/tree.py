@@ -61,7 +61,7 @@ def label_tree(tails: Tails) -> tuple[Node, int]:
 def common_prefix(a: np.ndarray, b: np.ndarray) -> int:
     size = min(len(a), len(b))
     differs = a[:size] != b[:size]
-    return int(differs.argmax()) if differs.any() else size
+    return first if size and differs[first := int(differs.argmax())] else size
 
 
 def tree_order(requests: Sequence[Request]) -> list[int]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Literal
 
 from icl_utils.data import Dataset, Example
@@ -15,6 +15,7 @@ from icl_utils.seeds import rng
 Variant = Literal["thesis", "grouped", "trailing space", "numbered", "retrieved"]
 SCATTERED = "scattered"  # the main condition, from which each variant departs
 RETRIEVAL_POOL = 20_000
+_retriever = lru_cache(maxsize=1)(Retriever)  # models and classifiers retrieve from one pool
 
 
 @dataclass(frozen=True)
@@ -158,7 +159,7 @@ class Benchmark:
     @cached_property
     def _retrieve(self) -> Retriever:
         rows = self._train.spread(RETRIEVAL_POOL, list(self._train.rows), self._shuffle("pool", 0))
-        return Retriever([self.data.train[row] for row in rows])
+        return _retriever(tuple(self.data.train[row] for row in rows))
 
 
 def _first(names: list[str], limit: int = 5) -> str:

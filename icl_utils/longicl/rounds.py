@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from rank_bm25 import BM25Okapi
 
-from icl_utils.bm25 import Postings
+from icl_utils.bm25 import Postings, best
 from icl_utils.longicl.formats import Record
 
 # Puts a list in order. The other arguments name the draw, so that no draw depends on another.
@@ -85,8 +85,8 @@ class Retriever:
 
     def __call__(self, query: Record, size: int) -> list[Record]:
         """The most similar examples, with the best one last, next to the query."""
-        best = np.argsort(-self.index.scores(_terms(query.text)), kind="stable")[:size]
-        return [self.examples[row] for row in best[::-1]]
+        rows = best(self.index.scores(_terms(query.text)), size)
+        return [self.examples[row] for row in rows[::-1]]
 
 
 def _terms(text: str) -> list[str]:

@@ -160,6 +160,8 @@ def _sample(
 
 def _plain(value: Any) -> Any:
     """As JSON holds it."""
+    if type(value) is str:
+        return value
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, list | tuple):
         return list(map(_plain, value))

@@ -1,6 +1,7 @@
 """The project's own run of the `cpu` preset, which every report shows beside its results."""
 
 import json
+from functools import cache
 from pathlib import Path
 
 import pandas as pd
@@ -9,12 +10,13 @@ from icl_utils.report.claims import CLAIMS, COLUMNS
 from icl_utils.report.results import Results, read_claims, read_csv
 
 FOLDER = Path(__file__).with_name("reference_run")
+_claims = cache(read_claims)  # every claim of a page asks
 
 
 def claims(key: str) -> pd.DataFrame:
     """The reference verdicts on one claim."""
     path = FOLDER / CLAIMS.get(key, {}).get("chapter", "") / "claims.csv"
-    table = read_claims(path) if path.is_file() else pd.DataFrame(columns=COLUMNS)
+    table = _claims(path) if path.is_file() else pd.DataFrame(columns=COLUMNS)
     return table[table.key == key]
 
 

@@ -55,7 +55,7 @@ def get(
         revisions[model] = _pinned(model, files.revision)
     how = repr((sorted(options.items()), store.resolve(), revisions.get(model)))
     if model not in _resident or _resident[model][0] != how:
-        _resident.pop(model, None)
+        release(keep=_resident.keys() - {model})
         if local:
             files = files or inspect_model(model, **options)
             if files.revision != revisions[model]:
@@ -86,7 +86,6 @@ def _make_room(size: int, device: str | None) -> None:
     from icl_utils.lm.checkpoint import pick_device
     from icl_utils.lm.memory import free_bytes
 
-    gc.collect()
     # The weights may take half of what is free, which leaves the rest to the kernel's cache.
     if _resident and 2 * size > free_bytes(pick_device(device)):
         release()

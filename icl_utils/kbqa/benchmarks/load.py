@@ -99,13 +99,17 @@ class GraphBenchmark:
             self.test[i] for i in rng(seed, self.name, "test").permutation(len(self.test))[:size]
         ]
 
-    def describe(self) -> dict[str, Any]:
+    @cached_property
+    def _fingerprint(self) -> str:
         questions = [*self.pool.questions, *self.test]
         content = [(q.text, str(q.form), [sorted(gold) for gold in q.answers]) for q in questions]
+        return digest(self.kb.fingerprint, content)
+
+    def describe(self) -> dict[str, Any]:
         return {
             "name": self.name,
             "origin": self.origin,
-            "fingerprint": digest(self.kb.fingerprint, content),
+            "fingerprint": self._fingerprint,
             "notices": self.kb.notices + self.notices,
             "train": len(self.pool.questions),
             "test": len(self.test),

@@ -14,6 +14,7 @@ from icl_utils.kbqa.forms.tree import (
     Join,
     Relation,
     Superlative,
+    as_path,
 )
 from icl_utils.kbqa.graph.ontology import Ontology
 
@@ -38,8 +39,8 @@ def _hits_at_1(predicted: Set[str], gold: Set[str]) -> float:
 
 def same_form(first: Form, second: Form, ontology: Ontology | None = None) -> bool:
     """Whether two forms are one query graph, however they are spelt."""
-    if first == second:
-        return True
+    if first == second or (not ontology and as_path(first) and as_path(second)):
+        return first == second  # a path has one spelling, unless relations have reverse twins
     graphs = (_QueryGraph(form, ontology or Ontology()).labelled() for form in (first, second))
     return nx.is_isomorphic(*graphs, node_match=dict.__eq__, edge_match=dict.__eq__)
 

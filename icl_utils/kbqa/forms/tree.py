@@ -17,6 +17,7 @@ def _enclose(text: str, left: str, right: str) -> str:
     return left + text.replace("\\", "\\\\").replace(right, "\\" + right) + right
 
 
+@_remembered
 def _identifier(text: str) -> str:
     return text if re.fullmatch(r"[^\W\d][\w.\-]*", text) else _enclose(text, "<", ">")
 
@@ -139,15 +140,15 @@ Form = Entity | Name | Class | Literal | Join | And | CountOf | Superlative | Co
 Part = Form | Relation
 
 
-def walk(node: Any) -> Iterator[Part]:
+def walk(form: Part) -> Iterator[Part]:
     """Every node of a tree, outermost first."""
-    if isinstance(node, tuple):
-        for step in node:
-            yield from walk(step)
-    elif not isinstance(node, str | bool):
-        yield node
-        for value in vars(node).values():
-            yield from walk(value)
+    waiting: list[Any] = [form]
+    while waiting:
+        if (kind := type(node := waiting.pop())) is tuple:
+            waiting += reversed(node)
+        elif kind is not bool and not isinstance(node, str):
+            yield node
+            waiting += reversed(vars(node).values())
 
 
 def rewrite(node: Any, change: Callable[[Part], Part]) -> Any:
@@ -164,9 +165,9 @@ def entities(form: Form) -> tuple[Entity | Name, ...]:
     return tuple(node for node in walk(form) if isinstance(node, Entity | Name))
 
 
-@_remembered
 def relations(form: Form) -> tuple[str, ...]:
-    return tuple(node.id for node in walk(form) if isinstance(node, Relation))
+    steps = as_path(form)[::-1] or [node for node in walk(form) if isinstance(node, Relation)]
+    return tuple([step.id for step in steps])
 
 
 @_remembered

@@ -55,6 +55,10 @@ class Adjacency:
         rows = np.repeat(starts - sizes.cumsum() + sizes, sizes) + np.arange(sizes.sum())
         steps, targets = self.steps[rows], self.targets[rows]
         return {
-            Relation(self.relations[step // 2], bool(step % 2)): np.unique(targets[steps == step])
-            for step in np.unique(steps).tolist()
+            Relation(self.relations[step // 2], bool(step % 2)): _distinct(targets[steps == step])
+            for step in _distinct(steps).tolist()
         }
+
+
+def _distinct(values: np.ndarray) -> np.ndarray:
+    return np.unique(values, return_counts=True)[0]  # so it sorts, which beats its hash table

@@ -36,11 +36,13 @@ def detect(backend: TripleStore, given: Conventions | None = None) -> Convention
         return FREEBASE
     own = " && ".join(f'!STRSTARTS(STR(?s), "{prefix}")' for prefix in _SYSTEM)
     facts = f"?s ?r ?o FILTER({own})"
-    predicates = sorted(column(f"SELECT DISTINCT ?r WHERE {{ {facts} }}"))
-    if any(iri.startswith(TABLE.namespace) for iri in predicates):
-        typing = [iri for iri in predicates if TABLE.id(iri).lower() in _TYPES]
+    # Unfiltered, this is many times faster, and a table has nothing to filter.
+    every = sorted(column("SELECT DISTINCT ?r WHERE { ?s ?r ?o }"))
+    if any(iri.startswith(TABLE.namespace) for iri in every):
+        typing = [iri for iri in every if TABLE.id(iri).lower() in _TYPES]
         return replace(TABLE, type=typing[0]) if typing else TABLE
 
+    predicates = sorted(column(f"SELECT DISTINCT ?r WHERE {{ {facts} }}"))
     name, *others = _name_predicates(predicates) or [""]
     found = given or replace(RDFS, name=name or None, other_names=tuple(others))
     spaces = column(

@@ -27,11 +27,13 @@ from icl_utils.kbqa.forms.tree import (
     Name,
     Relation,
     Superlative,
+    as_path,
     entities,
     follow,
 )
 from icl_utils.kbqa.graph.graph import Graph
 from icl_utils.kbqa.graph.names import Entry
+from icl_utils.kbqa.graph.walks import Walk
 from icl_utils.kbqa.method.retrieval import Embedder, SchemaIndex
 
 T = TypeVar("T")
@@ -103,6 +105,7 @@ class Search:
         self.binder, self.kb, self.question = binder, binder.kb, question
         self.limits, self.exclusion = limits, exclusion
         self.kb.name_index  # noqa: B018  # indexing is not on the question's clock
+        self.walk = Walk(self.kb, exclusion)
         self.deadline = time.monotonic() + limits.seconds
         self.tried, self.spent = 0, False
         self.topics: list[str] = []
@@ -201,7 +204,7 @@ class Search:
         offers = [
             (form, step, score)
             for form, score in self.within_budget(options)
-            for step in self.kb.steps_from(reached(form), self.exclusion)
+            for step in self.steps_from(reached(form))
         ]
         top = self.top(drafted, {step.id for _, step, _ in offers})
         return [
@@ -209,6 +212,12 @@ class Search:
             for form, step, score in offers
             if step.id in top
         ]
+
+    def steps_from(self, form: Form) -> list[Relation]:
+        """Along a path, the graph's adjacency knows them without a query."""
+        if isinstance(form, Entity | Name) or as_path(form):
+            return [as_path(longer)[-1] for longer in self.walk.extend(form)]
+        return self.kb.steps_from(form, self.exclusion)
 
     def valued(self, draft: Join | Comparison) -> list[Scored]:
         """A relation to a value has no set to start from, only the draft's entities to be near."""

@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
-from icl_utils.bm25 import Postings
+from icl_utils.bm25 import Postings, best
 from icl_utils.kbqa.forms.tree import entities
 from icl_utils.kbqa.method.kb import KnowledgeBase
 from icl_utils.kbqa.method.questions import TOPIC, Question
@@ -35,7 +35,7 @@ class ExemplarPool:
     def nearest(self, question: str, shots: int) -> list[Question]:
         """By BM25, best first."""
         scores = self._index.scores(_query(question))
-        return [self.questions[i] for i in np.argsort(-scores, kind="stable")[:shots]]
+        return [self.questions[i] for i in best(scores, shots)]
 
     @cached_property
     def _masked(self) -> tuple[Postings, np.ndarray]:
@@ -52,7 +52,7 @@ class ExemplarPool:
         for count in np.unique(counts):
             found = index.scores(_query(masked(question, topics[:count])))
             scores[counts == count] = found[counts == count] / (1 + (count > len(topics)))
-        return [self.questions[i] for i in np.argsort(-scores, kind="stable")[:shots]]
+        return [self.questions[i] for i in best(scores, shots)]
 
 
 def _query(question: str) -> list[str]:
