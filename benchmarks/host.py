@@ -4,6 +4,7 @@ python -m benchmarks.host --data DIR [--beside CHECKOUT]
 """
 
 import argparse
+import gc
 import json
 import os
 import random
@@ -80,6 +81,7 @@ def run_chapter(chapter: str, changes: dict[str, Any]) -> tuple[float, int]:
         making_up += perf_counter() - start
         return answers
 
+    gc.set_threshold(100_000)  # as `icl-book run` does
     Kernel._wave = wave  # type: ignore[assignment]
     cells = json.loads(Path("notebooks", f"{chapter}.ipynb").read_bytes())["cells"]
     names: dict[str, Any] = {"__name__": "__main__"}
