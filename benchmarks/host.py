@@ -50,13 +50,16 @@ def main() -> None:
         shared = {"models": [model], "data_dir": options.data and str(options.data.resolve())}
         for chapter in options.chapters:
             runs: dict[Path, list[Any]] = {path: [] for path in (options.beside, ROOT) if path}
-            for checkout in list(runs) * options.repeats:
+            indexing = chapter == "kb-binder"  # a graph is indexed once, so that run is left out
+            for checkout in list(runs) * (options.repeats + indexing):
                 command = [sys.executable, __file__, chapter, json.dumps(shared | PARTS[chapter])]
+                cache = Path(model, f"cache{list(runs).index(checkout)}")
                 where = os.environ | {"PYTHONPATH": str(checkout.resolve())}
+                where |= {"ICL_BOOK_CACHE": str(cache)}
                 output = subprocess.check_output(command, cwd=checkout, env=where)
                 runs[checkout].append(json.loads(output))
             for checkout, found in runs.items():
-                seconds, tokens = zip(*found, strict=True)
+                seconds, tokens = zip(*found[indexing:], strict=True)
                 host = f"{median(seconds):.1f} ({min(seconds):.1f} to {max(seconds):.1f})"
                 print(f"| {chapter} | {checkout.name} | {host} | {tokens[0] / MODEL_RATE:.1f} |")
 

@@ -76,6 +76,7 @@ def main() -> None:
         for name in options.jobs:
             job = jobs[name] | {"stop": ["\n"]}
             rivals = [p for p in peers if p.name == "harness" or job["kind"] == "generate"]
+            rivals = [] if "temperature" in job else rivals  # samples cannot be compared
             seconds = compare(name, job, ours, rivals, settings, options.repeats)
             if name == "generate":
                 achieved = ours.run(job | {"kind": "flops"}, None)[1] / seconds
@@ -154,7 +155,7 @@ def install_peers() -> str:
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    add, jobs = parser.add_argument, ["generate", "choose", "unshared", "retrieved"]
+    add, jobs = parser.add_argument, ["generate", "sampled", "choose", "unshared", "retrieved"]
     add("--data", type=Path, help="the data folder")
     add("--model", default=SMOL)
     add("--random-weights", metavar="CONFIG", help="a config.json; --model gives the tokenizer")

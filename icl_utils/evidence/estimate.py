@@ -184,4 +184,5 @@ def _summed(keys: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarra
 def _ids(values: Any) -> np.ndarray:
     values = np.asarray(values)
     # Through float, because a column of numbers turns float wherever other rows lack it.
-    return pd.util.hash_array(values.astype(float if values.dtype.kind in "iuf" else object))
+    values = values.astype(float if values.dtype.kind in "iuf" else object)
+    return pd.util.hash_array(values, categorize=False)
