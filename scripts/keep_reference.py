@@ -50,7 +50,7 @@ def without_texts(items: pd.DataFrame) -> pd.DataFrame:
     return items
 
 
-def keep(results: Results, model: str, kept: Path = KEPT) -> None:
+def keep(results: Results, model: str) -> None:
     (run,) = results.runs
     parameters = run["parameters"] | {"models": [model], "data_dir": None, "out_dir": None}
     own = Results(
@@ -61,11 +61,10 @@ def keep(results: Results, model: str, kept: Path = KEPT) -> None:
         noted=[n for n in results.noted if n["model"] == model and n["name"] in _NOTES],
     )
     datasets = {name: results.datasets[name] for name in own.items.dataset.unique()}
+    folder = KEPT / Path(model).name / "results" / own.chapter
+    folder.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory() as out:
         write_results(replace(own, datasets=datasets), Path(out))
-        (folder := kept / Path(model).name / "results" / own.chapter).mkdir(
-            parents=True, exist_ok=True
-        )
         for name in ("run.json", "notes.json", "summary.csv", "claims.csv"):
             (folder / name).write_bytes(Path(out, "results", own.chapter, name).read_bytes())
     own.items.to_parquet(

@@ -337,7 +337,8 @@ class Scores:
                 cells |= own.between(
                     *(pick(family, key=sizes.__getitem__) for pick in (max, min))
                 ).cells
-        return self._with(cells, "It needs two local models of different sizes, run alike.")
+        why = "It needs two local models of one family and of different sizes, run alike."
+        return self._with(cells, why)
 
     def between_models(self) -> Self:
         """Each model's scores less those of the model before it."""
@@ -428,15 +429,11 @@ class Part:
 
 
 def _families(sizes: dict[str, int]) -> list[list[str]]:
-    """Models of several sizes whose names differ only in the size. Failing any, all are one."""
+    """Models of several sizes whose names differ only in the size, or all that name none."""
     named = defaultdict(list)
     for model in sizes:
-        named[_SIZE.sub("", model)].append(model)
-
-    def varied(*families: list[str]) -> list[list[str]]:
-        return [family for family in families if len(set(map(sizes.get, family))) > 1]
-
-    return varied(*named.values()) or varied(list(sizes))
+        named[_SIZE.sub("#", model) if _SIZE.search(model) else ""].append(model)
+    return [family for family in named.values() if len(set(map(sizes.get, family))) > 1]
 
 
 def _words(column: str, value: Any) -> str:

@@ -19,6 +19,7 @@ from icl_utils.report import downloads, markup, printed, show
 COLOURS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#8C7AE6", "#A6761D"]
 GREY = "#8A8F98"
 _SYMBOLS = ["circle", "square", "diamond", "triangle-up", "x", "star", "cross"]
+_WIDEST_TITLE = 46  # characters
 _DASHES = ["solid", "dash", "dashdot", "longdash"]
 _AXIS = {
     "gridcolor": "rgba(138,143,152,0.2)",
@@ -188,13 +189,22 @@ def _panels(
     top = rows[[c for c in ("value", "high") if c in rows]].astype(float).max().max()
     for names, part in rows.groupby(columns, sort=False) if columns else [((), rows)]:
         layout = {
-            "title": {"text": " · ".join(map(label, names))},
+            **_heading(list(map(label, names))),
             "xaxis": {"title": {"text": label(x_title)}},
             "yaxis": {"title": {"text": label(y_title)}, "range": [0, 1.04 * max(top, 1)]},
             "showlegend": True,
             "height": 340 + 10 * part[series].nunique(),
         }
         yield go.Figure(layout=layout), part, styles
+
+
+def _heading(names: list[str]) -> dict[str, Any]:
+    """A panel may have half of the page, and plotly would cut off a title that is wider."""
+    if len(title := " · ".join(names)) <= _WIDEST_TITLE or len(names) < 2:
+        return {"title": {"text": title}}
+    half = len(names) - 1 if len(" · ".join(names[:-1])) <= _WIDEST_TITLE else 1
+    two_lines = "<br>".join(map(" · ".join, (names[:half], names[half:])))
+    return {"title": {"text": two_lines}, "margin": {"t": 56}}
 
 
 def _values(rows: pd.DataFrame, name: str, x: str, bar_colour: str | None) -> dict[str, Any]:

@@ -79,12 +79,13 @@ def test_h1_tells_a_learner_from_a_selector(run, scripted, tickets):
 
 def test_size_is_compared_within_a_family(run, scripted, tickets):
     sizes = {"a-70m": 70, "B2-135M": 135, "B2-135M-Instruct": 135, "a-410m": 410, "B2-1.7B": 1700}
+    sizes |= {"c-7b": 7000, "gpt": 124, "gpt-xl": 1500}
     models = [scripted(selector) for _ in sizes]
     for lm, (name, size) in zip(models, sizes.items(), strict=True):
         lm.own_name, lm.parameters = name, size
     claims = run("h1", *models, lengths=[4], repeats=1, control_repeats=0, **tickets).claims
     compared = set(claims.query("key == 'size_helps'").model)
-    assert compared == {"a-410m − a-70m", "B2-1.7B − B2-135M"}
+    assert compared == {"a-410m − a-70m", "B2-1.7B − B2-135M", "gpt-xl − gpt"}
 
 
 def test_h2_finds_pa_unlearned_only_if_the_ordinary_task_is_learned(run, scripted, tickets):

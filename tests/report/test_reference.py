@@ -5,7 +5,8 @@ import pytest
 
 from icl_utils.report import cards, reference
 from icl_utils.report.claims import CLAIMS, not_tested
-from icl_utils.report.results import Results, read_csv, to_csv
+from icl_utils.report.results import Results, read_claims, read_csv, read_results, to_csv
+from scripts.keep_reference import KEPT, kept_runs
 
 
 def summary(model, lengths):
@@ -64,3 +65,20 @@ def test_a_repeat_of_the_reference_run_finds_each_of_its_scores_beside_it(chapte
     both = reference.beside(own, chapter)
     assert len(both) == kept.metric.isin(["macro_f1", "exact", "accuracy", "F1"]).sum() > 0
     assert both["SmolLM2-135M"].equals(both["SmolLM2-135M (reference)"])
+
+
+def test_the_kept_rows_hold_no_text_and_no_path():
+    for folder in KEPT.glob("*/results/*"):
+        results = read_results(folder)
+        texts = results.items.filter(regex="^(input|question|answers|gold_answers)$|prompt$")
+        assert (texts == "").all(axis=None) and "input" in texts
+        assert not results.items.gold.str.contains(r"\[(?!X\])").any()
+        assert results.parameters["data_dir"] is results.parameters["out_dir"] is None
+    assert 0 < sum(file.stat().st_size for file in KEPT.rglob("*.parquet")) < 10 * 2**20
+
+
+def test_todays_tests_give_the_kept_verdicts_from_the_kept_rows(run_notebook):
+    found = run_notebook("h1", saved_results=kept_runs("h1")).claims
+    kept = read_claims(reference.FOLDER / "h1" / "claims.csv")
+    for column in ("key", "model", "method", "verdict", "evidence"):
+        assert found[column].tolist() == kept[column].tolist()

@@ -40,9 +40,10 @@ class Cues:
         self.steps: dict[str, set[Relation]] = {}
         self.shown = {step for example in examples for step in _steps(example.draft)}
         for example in examples:
+            steps, parts = _steps(example.draft), _parts(example.draft)
             for word in terms(mask(example)):
-                self.steps.setdefault(word, set()).update(_steps(example.draft))
-                self.uses.setdefault(word, set()).add(_parts(example.draft))
+                self.steps.setdefault(word, set()).update(steps)
+                self.uses.setdefault(word, set()).add(parts)
 
     def coverage(self, wording: str, form: Form) -> float:
         """The share of the words that name a part of the form, or go with one in the examples."""
