@@ -26,6 +26,7 @@ from icl_utils.kbqa.method.paths import Offer, PathRanker
 from icl_utils.kbqa.method.questions import MAX_QUESTION, Question
 from icl_utils.kbqa.method.topics import Topic, find_topics, masked
 from icl_utils.lm import LanguageModel, load_model
+from icl_utils.lm.base import DOES_NOT_FIT
 
 Model = LanguageModel | str | Callable[[], LanguageModel]
 
@@ -64,6 +65,12 @@ class Answer:
 
 class _Unanswerable(Exception):
     """Why a question has no reading at all."""
+
+
+def _unanswered(status: str) -> _Unanswerable:
+    if status == DOES_NOT_FIT:
+        return _Unanswerable("the examples are too long for the model.")
+    return _Unanswerable(f"the model gave no reply ({status}).")
 
 
 class Answerer:
@@ -176,8 +183,8 @@ class Answerer:
             if not candidates.is_degenerate(form):
                 offer.forms.setdefault(self.kb.vocabulary.wording(form), []).append(form)
         (scores,) = ranker.scores(self.lm, exemplars, [offer])
-        if scores is None:
-            raise _Unanswerable("the examples are too long for the model.")
+        if isinstance(scores, str):
+            raise _unanswered(scores)
         merits = {}
         for wording, score in scores.items():
             first, *alike = offer.forms[wording]
@@ -194,8 +201,8 @@ class Answerer:
         """KB-BINDER itself: the bound form of each draft that has one."""
         text = prompt(self.kb, exemplars, question, nested=False)
         (texts,) = write_drafts(self.lm, [text], drafts, greedy_first=True)
-        if texts is None:
-            raise _Unanswerable("the examples are too long for the model.")
+        if isinstance(texts, str):
+            raise _unanswered(texts)
         outcome = answering.answer(self.kb, question, texts, Limits(), self.examples.exclude_topic)
         bound = [attempt.bindings[0].form for attempt in outcome.attempts if attempt.bindings]
         forms = [resolved(self.kb, self._by_name(form)) for form in bound]

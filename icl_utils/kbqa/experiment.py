@@ -131,7 +131,7 @@ class BinderTrial:
 
         return [prompt(self.kb, shown(q.text), q.text, self.data.nested) for q in self.questions]
 
-    def draft(self, lm: LanguageModel, prompts: list[str], drafts: int) -> list[list[str] | None]:
+    def draft(self, lm: LanguageModel, prompts: list[str], drafts: int) -> list[list[str] | str]:
         seed = int(rng(self.p.seed, "drafts", self.repeat).integers(2**31))
         greedy, longest = self.data.nested, self.p.max_draft_tokens
         return write_drafts(lm, prompts, drafts, greedy_first=greedy, max_tokens=longest, seed=seed)
@@ -142,7 +142,7 @@ class BinderTrial:
     def nearest_drafts(self) -> list[list[str]]:
         return [[str(copy_nearest(self.kb, self.data.pool, q.text))] for q in self.questions]
 
-    def bind(self, drafts: Sequence[Sequence[str] | None]) -> list[Outcome]:
+    def bind(self, drafts: Sequence[Sequence[str] | str]) -> list[Outcome]:
         return [
             answer(self.kb, q.text, texts, self.limits, self.data.exclude_topic, self.encoder)
             for q, texts in zip(self.questions, drafts, strict=True)

@@ -13,6 +13,7 @@ from icl_utils.errors import UserError
 from icl_utils.kbqa import experiment, findings, load_benchmark, tables, walkthrough
 from icl_utils.kbqa.experiment import BinderTrial
 from icl_utils.kbqa.forms.tree import relations
+from icl_utils.lm import Unanswered
 
 ROOT = Path(__file__).parents[2]
 SETTINGS = {
@@ -181,6 +182,24 @@ def test_prompts_that_never_fit_are_counted_and_not_scored(run_notebook, scripte
     assert set(results.claims.verdict) == {"not tested"} and not results.findings
     assert results.summary[results.summary.method.str.contains("BINDER")].value.isna().all()
     assert tables.failures(results.items)["does not fit"].max() == 2
+
+
+@pytest.mark.parametrize("status", ["refused", "server error"])
+def test_a_question_that_a_server_will_not_answer_is_counted(status, run_notebook, scripted):
+    lm, first = scripted(), load_benchmark("sample-books").sample(None, 0)[0]
+    usual, endings = lm._answer, (f"{first.text}\nLogical Form:", "N/A\nPath:")
+
+    def refusing(job, prompts, candidates):
+        if bad := [i for i, prompt in enumerate(prompts) if prompt.endswith(endings)]:
+            raise Unanswered("no", dict.fromkeys(bad, status))
+        return usual(job, prompts, candidates)
+
+    lm._answer, sizes = refusing, {"repeats": 1, "test_size": 2, "drafts": 2, "zero_shot_share": 0}
+    items = run_notebook("kb-binder", lm, datasets=["sample-books"], **sizes).items
+    drafted = items[items.variant.isin(["random", "retrieved"])]
+    assert (drafted.status == status).equals(drafted.item == first.id)
+    assert set(items[items.variant == "paths"].status) == {status}
+    assert items[items.status == status].exact.isna().all()
 
 
 def test_a_run_with_no_items_has_empty_tables():

@@ -55,14 +55,14 @@ class Outcome:
 def answer(
     kb: KnowledgeBase,
     question: str,
-    drafts: Sequence[str] | None,
+    drafts: Sequence[str] | str,
     limits: Limits,
     exclude_topic: Exclusion = "answers",
     encoder: Embedder | None = None,
 ) -> Outcome:
-    """Bind each draft. With None for drafts, the prompt did not fit the model."""
-    if drafts is None:
-        return Outcome([Attempt("", "does not fit")])
+    """Bind each draft. Where the model wrote none, `drafts` is the status that says why."""
+    if isinstance(drafts, str):
+        return Outcome([Attempt("", drafts)])
     search = kb.binder(encoder).search(question, limits, exclude_topic)
     attempts = {text: _attempt(search, text) for text in dict.fromkeys(drafts)}
     return Outcome([attempts[text] for text in drafts])

@@ -12,7 +12,8 @@ from icl_utils.kbqa.method.kb import KnowledgeBase
 from icl_utils.kbqa.method.questions import TOPIC, Question
 from icl_utils.kbqa.method.retrieval import bm25, phrases
 from icl_utils.kbqa.method.topics import Topic, mask, masked
-from icl_utils.lm import LanguageModel, where_fits
+from icl_utils.lm import LanguageModel, where_answered
+from icl_utils.lm.base import OK
 
 TEMPERATURE = 0.3
 MAX_TOKENS = 256
@@ -85,20 +86,21 @@ def write_drafts(
     greedy_first: bool,
     max_tokens: int = MAX_TOKENS,
     seed: int = 0,
-) -> list[list[str] | None]:
-    """K drafts for each prompt, or None where it does not fit the model."""
+) -> list[list[str] | str]:
+    """K drafts for each prompt or, if the model did not write them all, the status of why."""
 
-    def generate(copies: int, temperature: float) -> list[list[str | None]]:
+    def generate(copies: int, temperature: float) -> list[list[tuple[str, str]]]:
         call = partial(
             lm.generate, max_new_tokens=max_tokens, stop=["\n"], temperature=temperature, seed=seed
         )
-        texts = where_fits(call, [text for text in prompts for _ in range(copies)])
-        return [texts[i * copies : (i + 1) * copies] for i in range(len(prompts))]
+        asked = [text for text in prompts for _ in range(copies)]
+        found = list(zip(*where_answered(call, asked), strict=True))
+        return [found[i * copies : (i + 1) * copies] for i in range(len(prompts))]
 
     both = zip(
         generate(greedy_first, 0.0), generate(drafts - greedy_first, TEMPERATURE), strict=True
     )
     return [
-        None if None in greedy + sampled else [(text or "").strip() for text in greedy + sampled]
-        for greedy, sampled in both
+        next((status for _, status in own if status != OK), "") or [text.strip() for text, _ in own]
+        for own in (greedy + sampled for greedy, sampled in both)
     ]

@@ -21,7 +21,7 @@ from icl_utils.kbqa.method.drafts import one_line
 from icl_utils.kbqa.method.kb import KnowledgeBase
 from icl_utils.kbqa.method.questions import Question
 from icl_utils.kbqa.method.topics import find_topics, mask, masked
-from icl_utils.lm import LanguageModel, where_fits
+from icl_utils.lm import LanguageModel, where_answered
 
 CONTENT_FREE = "N/A"
 _LISTED_WORDS = 60
@@ -95,8 +95,8 @@ class PathRanker:
 
     def scores(
         self, lm: LanguageModel, exemplars: Sequence[Question], offers: Sequence[Offer]
-    ) -> list[dict[str, float] | None]:
-        """Each offer's calibrated scores, best first; None where the prompt does not fit."""
+    ) -> list[dict[str, float] | str]:
+        """Each offer's calibrated scores, best first, or the status that says why it has none."""
         wordings = sorted({text for offer in offers for text in offer.forms})
         # A wording that starts another would always outscore it, unless both are closed.
         end = "\n" if any(b.startswith(a) for a, b in pairwise(wordings)) else ""
@@ -108,13 +108,15 @@ class PathRanker:
         ]
         prompts = [self.prompt(exemplars, question) for question, _ in asked]
         candidates = [[f" {text}{end}" for text in texts] for _, texts in asked]
-        prior, *rows = where_fits(lm.score, prompts, candidates)
-        remaining, results = iter(rows), list[dict[str, float] | None]()
+        remaining = zip(*where_answered(lm.score, prompts, candidates), strict=True)
+        (prior, prior_status), results = next(remaining), list[dict[str, float] | str]()
         for offer in offers:
             if not offer.forms:
                 results.append({})
-            elif (row := next(remaining)) is None or prior is None:
-                results.append(None)
+                continue
+            row, status = next(remaining)
+            if row is None or prior is None:
+                results.append(status if row is None else prior_status)
             else:
                 texts = list(offer.forms)
                 calibrated = (
@@ -124,14 +126,14 @@ class PathRanker:
                 results.append({texts[i]: float(calibrated[i]) for i in order})
         return results
 
-    def outcome(self, offer: Offer, scores: dict[str, float] | None) -> Outcome:
+    def outcome(self, offer: Offer, scores: dict[str, float] | str) -> Outcome:
         """The best path that has an answer once the topic is excluded."""
-        status = "does not fit" if scores is None else offer.status
+        status, scores = (scores, {}) if isinstance(scores, str) else (offer.status, scores)
         forms = [form for alike in offer.forms.values() for form in alike]
         offered = frozenset(
             id for form in forms for id in (*relations(form), *self.kb.topics(form))
         )
-        ranked = [(text, form) for text in scores or () for form in offer.forms[text]]
+        ranked = [(text, form) for text in scores for form in offer.forms[text]]
         try:
             for text, form in ranked:
                 if answers := self.kb.execute(form, self.exclude_topic):
