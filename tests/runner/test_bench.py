@@ -172,3 +172,15 @@ def test_the_manuals_example_reaches_the_files_the_report_and_the_plan(lab, monk
     assert main(["plan", "h1", "--preset", "smoke", *small, "-p", "control_repeats", "0"]) == 0
     # Two repeats of two items in four settings, and the worked example's two.
     assert re.search(r"prompts +18\n", capsys.readouterr().out)
+
+
+def test_the_manuals_cells_make_a_chapter(scripted, tmp_path):
+    example, imports, parameters, start = re.findall(
+        r"```python\n(.*?)```", MANUAL.read_text(), re.S
+    )
+    space = {}
+    exec(imports + parameters, space)
+    space |= {"models": [scripted()], "datasets": ["sample-reviews"], "out_dir": tmp_path}
+    space["__annotations__"]["models"] = list
+    exec(start + example + "chapter.save()", space)
+    assert "Noise hurts" in (tmp_path / "results/noise/claims.csv").read_text()
