@@ -60,10 +60,10 @@ def test_every_claim_has_a_kept_verdict_or_a_reason(key):
 def test_a_repeat_of_the_reference_run_finds_each_of_its_scores_beside_it(chapter):
     kept = read_csv(reference.FOLDER / chapter / "summary.csv")
     kept = kept[kept.model == "SmolLM2-135M"]
-    own = Results(chapter, summary=kept)
-    own.datasets = json.loads((reference.FOLDER / chapter / "run.json").read_bytes())["datasets"]
+    run = json.loads((reference.FOLDER / chapter / "run.json").read_bytes())
+    own = Results(chapter, summary=kept, datasets=run["datasets"])
     both = reference.beside(own, chapter)
-    assert len(both) == kept.metric.isin(["macro_f1", "exact", "accuracy", "F1"]).sum() > 0
+    assert len(both) == kept.metric.isin(run["metrics"]).sum() > 0
     assert both["SmolLM2-135M"].equals(both["SmolLM2-135M (reference)"])
 
 
