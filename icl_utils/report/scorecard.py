@@ -155,15 +155,15 @@ def _disagreements(pages: Sequence[Page]) -> str:
     for page in pages:
         tested = page.claims[page.claims.verdict != NOT_TESTED]
         for key, claim in tested.groupby("key", sort=False):
+            splits: dict[str, list[str]] = {}
             for model, rows in cards.headlines(claim).groupby("model", sort=False):
-                if rows.verdict.nunique() < 2:
-                    continue
-                calibrated |= CALIBRATED in set(rows.method)
-                words = GLOSSES.get(key, rows.iloc[0])["claim"]
-                lines.append(
-                    f'<li><a href="{page.address}#{cards.anchor(key)}">{text(words)}</a>. '
-                    f"For {text(model)}, this {text(_split(_papers_first(rows)))}.</li>"
-                )
+                if rows.verdict.nunique() > 1:
+                    calibrated |= CALIBRATED in set(rows.method)
+                    splits.setdefault(_split(_papers_first(rows)), []).append(model)
+            if said := " ".join(f"For {_listed(who)}, this {how}." for how, who in splits.items()):
+                words = GLOSSES.get(key, claim.iloc[0])["claim"]
+                link = f'<a href="{page.address}#{cards.anchor(key)}">{text(words)}</a>'
+                lines.append(f"<li>{link}. {text(said)}</li>")
     why = f"<p>{_CALIBRATION}</p>" * calibrated
     return (
         f"<h2 id=disagreements>Where the methods disagree</h2><ul>{''.join(lines)}</ul>{why}"
@@ -186,7 +186,7 @@ def _reference(pages: Sequence[Page]) -> str:
     models = list(dict.fromkeys(m for p in theirs if p.results for m in p.results.models))
     return (
         "<details><summary>The same claims in the project's reference run, which has more data "
-        "than a quick one, and was judged by earlier tests</summary>"
+        "than a quick one</summary>"
         f"{_picture(theirs, models, linked=False)}</details>"
     ) * bool(theirs)
 

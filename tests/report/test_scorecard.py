@@ -15,3 +15,20 @@ def test_where_methods_disagree_the_papers_comes_first():
     signs = page.select_one("td.icl-model").get_text()
     assert signs.index("fails") < signs.index("holds")
     assert "fails by the paper's method, but holds with ours" in page.get_text()
+
+
+def test_models_on_which_the_methods_disagree_alike_share_a_sentence():
+    found = {"a": "fails", "b": "holds", "c": "fails", "d": "inconclusive"}
+    rows = [
+        not_tested("ra_improves", "", model=model)
+        | {"headline": True, "method": method, "verdict": verdict}
+        for model, raw in found.items()
+        for method, verdict in (("raw", raw), ("calibrated", "holds"))
+    ]
+    results = Results("h1", claims=pd.DataFrame(rows), models={model: {} for model in found})
+    page = BeautifulSoup(scorecard([Page("h1", "H1", results)]), "html.parser")
+    (line,) = page.select("#disagreements + ul li")
+    assert line.get_text().endswith(
+        ". For a and c, this fails by the paper's method, but holds after calibration. "
+        "For d, this is inconclusive by the paper's method, but holds after calibration."
+    )
