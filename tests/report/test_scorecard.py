@@ -25,7 +25,8 @@ def test_models_on_which_the_methods_disagree_alike_share_a_sentence():
         for model, raw in found.items()
         for method, verdict in (("raw", raw), ("calibrated", "holds"))
     ]
-    results = Results("h1", claims=pd.DataFrame(rows), models={model: {} for model in found})
+    claims = pd.DataFrame(rows, columns=COLUMNS)
+    results = Results("h1", claims=claims, models={model: {} for model in found})
     page = BeautifulSoup(scorecard([Page("h1", "H1", results)]), "html.parser")
     (line,) = page.select("#disagreements + ul li")
     assert line.get_text().endswith(
