@@ -1,6 +1,6 @@
 """Made-up answers for H1 to H3, as noisy as real ones.
 
-The spreads are about the reference run's: 7 points between repeats, and 15 between mappings.
+The spreads are about SmolLM2's: 7 points between repeats, and 15 between mappings.
 """
 
 from types import SimpleNamespace
