@@ -135,7 +135,7 @@ def test_the_page_links_to_every_item(out, page):
 def test_the_front_page_answers_and_leads_to_each_verdicts_figure_and_rows(out, visit):
     front = visit(out / "html/index.html")
     assert front.inner_text(".icl-question p") == f"Yes. {HOSTILE}"
-    said = "For large, this holds by the paper's method, but fails after calibration."
+    said = "For small and large, this holds by the paper's method, but fails after calibration."
     assert said in front.inner_text("article")
     link = front.locator(".icl-model a:has(.icl-holds)").first
     assert link.get_attribute("href") == "chapters/noise.html#figure-1"
