@@ -14,7 +14,7 @@ import pandas as pd
 from icl_utils.errors import UserError
 from icl_utils.evidence import stats, units
 from icl_utils.evidence.estimate import Estimate
-from icl_utils.evidence.rows import RAW
+from icl_utils.evidence.rows import AUROC, RAW
 from icl_utils.evidence.verdicts import MARGIN, Check
 
 POOLED = "the mean of "
@@ -147,8 +147,8 @@ class Scores:
     def as_summary(self, **columns: Any) -> list[dict[str, Any]]:
         """Rows of summary.csv. A test's p-value gets a row of its own."""
         rows = []
-        for row, (*_, found) in zip(self.table().to_dict("records"), self, strict=True):
-            rows.append(row := row | {"metric": self.name} | columns)
+        for row, (where, _, found) in zip(self.table().to_dict("records"), self, strict=True):
+            rows.append(row := row | {"metric": self._name_for(where)} | columns)
             if not isnan(found.p):
                 rows.append(
                     row
@@ -355,6 +355,11 @@ class Scores:
     def within(self, distance: float) -> "Part":
         return Part(self, above=-distance, below=distance)
 
+    def _name_for(self, where: Where) -> str:
+        """AUROC stands among the methods, but is a metric of its own."""
+        renamed = where.method == AUROC and self.metric
+        return self.name.replace(self.metric, AUROC) if renamed else self.name
+
     def _size(self, model: str) -> int | None:
         return self.models.get(model, {}).get("parameters")
 
@@ -418,7 +423,7 @@ class Part:
         found, scores = defaultdict(list), self.scores
         for (where, values), cell in scores.cells.items():
             at = ", ".join([*cell.at, *map(_words, scores.by, values)])
-            quantity = f"{scores.name} at {at}" if at else scores.name
+            quantity = scores._name_for(where) + (f" at {at}" if at else "")
             is_greater = (self.above, self.below) in ((0, inf), (-inf, 0))
             margin = cell.margin * is_greater if self.margin is None else self.margin
             lines = self.above, self.below

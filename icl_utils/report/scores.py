@@ -133,7 +133,9 @@ def show_model_differences(made: Sequence[Scores]) -> None:
     """Wherever two models have the same score, their paired difference."""
     tables = [gaps.table().assign(metric=gaps.metric) for s in made if (gaps := s.between_models())]
     if tables:
-        table = pd.concat(tables).drop_duplicates().rename(columns={"model": "models"})
+        table = pd.concat(tables, ignore_index=True).rename(columns={"model": "models"})
+        table = table.assign(metric=table.metric.mask(table.method == AUROC, AUROC))
+        table = table.drop_duplicates()
         numbers = ["value", "low", "high", "n"]
         words = [c for c in table if c not in numbers and (c == "models" or table[c].nunique() > 1)]
         show.table(table[words + numbers], "Paired differences between the models, in points")

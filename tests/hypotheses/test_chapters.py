@@ -86,6 +86,10 @@ def test_size_is_compared_within_a_family(run, scripted, tickets):
     claims = run("h1", *models, lengths=[4], repeats=1, control_repeats=0, **tickets).claims
     compared = set(claims.query("key == 'size_helps'").model)
     assert compared == {"a-410m − a-70m", "B2-1.7B − B2-135M", "gpt-xl − gpt"}
+    for row in claims.query("key == 'size_helps' and evidence.str.len() > 0").itertuples():
+        metric = "AUROC" if row.method == "AUROC" else "macro-F1"
+        assert row.evidence.count(f"{metric} at length = 4") == 2
+    assert "AUROC" in set(claims.query("key == 'size_helps'").method)
 
 
 def test_h2_finds_pa_unlearned_only_if_the_ordinary_task_is_learned(run, scripted, tickets):
