@@ -143,6 +143,21 @@ def share_of_words(estimate: Estimate) -> float:
     return sum(v for v, _, of_words in parts if of_words) / total if total else 0.0
 
 
+def share_of_items(estimate: Estimate) -> float:
+    """How much comes from test items that demonstrations share, which more repeats leave as is."""
+    shared = [
+        _variance(source, "item") - _variance(source, "both")
+        for source in (estimate.sources or {}).values()
+        if source.freedom["both"] > source.freedom["item"]
+    ]
+    if not shared:
+        return 0.0
+    if estimate.finest > half_width(estimate):  # the number of items alone sets the interval
+        return 1.0
+    total = sum(v for v, *_ in _variances(estimate))
+    return sum(max(v, 0.0) for v in shared) / total if total else 0.0
+
+
 def half_width(estimate: Estimate) -> float:
     """By Student's t, on Satterthwaite's degrees of freedom for the independent variances."""
     parts = [part[:2] for part in _variances(estimate)]
@@ -157,13 +172,18 @@ def _variances(estimate: Estimate) -> list[tuple[float, int, bool]]:
     """Each independent variance, its degrees of freedom, and whether it is that of words."""
     parts = []
     for source in (estimate.sources or {}).values():
-        v = {name: float(total @ total) for name, (_, total) in source.sums.items()}
+        v = {name: _variance(source, name) for name in source.sums}
         two_way = max(v["demonstration"] + v["item"] - v["both"], v["demonstration"], v["item"])
         parts.append((two_way, source.freedom["demonstration"], False))
         # What mappings that share a word have in common, beyond what each has alone.
         words = [name for name in v if name.startswith("word ") and source.freedom[name]]
         parts += [(max(v[name] - v["mapping"], 0), source.freedom[name], True) for name in words]
     return parts
+
+
+def _variance(source: Influences, clustering: str) -> float:
+    _, totals = source.sums[clustering]
+    return float(totals @ totals)
 
 
 def _added(parts: list[tuple[float, Influences]]) -> Influences:

@@ -52,7 +52,9 @@ def score_rows(
             if found.n and (Where(model, dataset, condition[method]), values) in cells:
                 cells[Where(model, dataset, AUROC), values] = Cell(found, 50.0, rows=own.index)
         if by and not over and not isnan(chance):
-            summary.append(place | {by[0]: "chance", "value": chance})
+            # A word among numbers would turn their whole column of summary.csv into text.
+            worded = (c for c in by if isinstance(run[c].iloc[0], str))
+            summary.append(place | {next(worded, method): "chance", "value": chance})
     return _beside_every_method(cells), summary
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from math import inf, isnan, nan
 from typing import Any
 
-from icl_utils.evidence.estimate import Estimate, share_of_words
+from icl_utils.evidence.estimate import Estimate, share_of_items, share_of_words
 
 HOLDS, FAILS, INCONCLUSIVE, NOT_TESTED = "holds", "fails", "inconclusive", "not tested"
 NEGLIGIBLE, REVERSED = "negligible", "reversed"
@@ -52,7 +52,7 @@ class Check:
         found = self.estimate
         down, up = found.value - found.low, found.high - found.value
         least = LEAST_DEMONSTRATIONS / max(found.demonstrations, 1)
-        fixed = share_of_words(found)
+        fixed = min(share_of_words(found) + share_of_items(found), 1)
 
         def times(width: float, room: float) -> float:
             left = room**2 / _POWER - fixed * width**2
@@ -123,6 +123,12 @@ def _why(check: Check) -> str:
     if check.ruling[1] == NEGLIGIBLE:
         margin = f"the margin, {check.margin:.3g}"
         return f"If “{check.quantity}” goes the claim's way at all, it is by less than {margin}."
-    if check.outcome == INCONCLUSIVE and share_of_words(found) and min(check.growth()) == inf:
-        return f"“{check.quantity}” is limited by the number of words, and not of mappings."
+    if check.outcome == INCONCLUSIVE and min(check.growth()) == inf:
+        if share_of_items(found) > share_of_words(found):
+            return (
+                f"“{check.quantity}” is limited by the number of test items, which the repeats "
+                "already reuse. It needs more labelled texts, and not more repeats."
+            )
+        if share_of_words(found):
+            return f"“{check.quantity}” is limited by the number of words, and not of mappings."
     return ""

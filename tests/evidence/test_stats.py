@@ -8,6 +8,7 @@ from scipy.special import softmax as scipy_softmax
 from sklearn.metrics import f1_score, roc_auc_score
 
 from icl_utils.evidence import stats, units
+from icl_utils.evidence.scoring import score_rows
 from icl_utils.evidence.verdicts import Check, decide
 from icl_utils.report.claims import CLAIMS, claims_table, keys_of, verdict
 
@@ -175,6 +176,30 @@ def test_more_mappings_are_not_advised_where_the_words_are_the_limit():
     found = over_mappings(70 + np.repeat(np.arange(-9, 10, 2), 10), names)
     row = decide([Check("score", found, above=68)])
     assert np.isnan(row["more"]) and "number of words" in row["note"]
+
+
+def test_more_repeats_are_not_advised_where_they_reuse_too_few_items():
+    def judged_on(repeats, reused):
+        rows = pd.DataFrame({"demonstration": np.repeat(range(repeats), 10)})
+        rows["item"] = rows.index % 10 if reused else rows.index
+        found = stats.mean(rows.assign(correct=rows.index % 10 < 6), "correct")
+        return decide([Check("score", found, above=50)])
+
+    few = judged_on(6, reused=True)
+    assert np.isnan(few["more"]) and "more labelled texts" in few["note"]
+    assert judged_on(600, reused=True)["verdict"] == "inconclusive"
+    more = judged_on(6, reused=False)["more"]
+    assert judged_on(int(6 * more), reused=False)["verdict"] == "holds"
+
+
+def test_the_level_of_chance_puts_no_word_among_numbers():
+    rows = table(0).astype({"gold": str, "prediction": str})
+    rows = rows.assign(model="m", dataset="d", method="raw", status="ok", calibrated=None)
+    rows = rows.assign(repeat=rows.demonstration, length=rows.demonstration % 2, setting="RA")
+    for by, column in ((("length",), "method"), (("length", "setting"), "setting")):
+        _, summary = score_rows(rows, by, "macro_f1", {"d": ["0", "1", "2"]})
+        assert summary[-1][column] == "chance"
+        assert pd.DataFrame(summary).length.dtype == float
 
 
 def test_a_mean_over_datasets_has_satterthwaites_degrees_of_freedom():
