@@ -55,7 +55,8 @@ def label_file(
         f"{' and '.join(output.added)} of {target}."
     )
     for status, numbers in by_status.items():
-        announce(f"{len(numbers):,} row(s) have no prediction ({status}): {some(numbers)}.")
+        where = f"row {some(numbers)} of {source.name}"
+        announce(f"{len(numbers):,} row(s) have no prediction ({status}): see {where}.")
 
 
 def _read(path: Path, columns: Columns, encoding: str | None) -> tuple[Table, str]:

@@ -22,11 +22,14 @@ def answer(rankings: Sequence[Ranking]) -> str:
         best, regression = ranking.best, ranking.regression
         parts.append(
             f"{ranking.dataset}, the best set-up is {describe(best)} ({ranking.metric} "
-            f"{best.score.value:.0f}%)"
+            f"{best.score.value:.0f}% on {best.rows['item'].nunique():,} items)"
         )
         if regression:
-            verb = "wins with" if ranking.gap(regression).low > 0 else "gets"
+            gap = ranking.gap(regression)
+            verb = "wins with" if gap.low > 0 else "gets"
             parts[-1] += f", and a plain regression {verb} {regression.score.value:.0f}%"
+            if not (gap.low > 0 or gap.high < 0):
+                parts[-1] += ", though these items cannot tell the two apart"
     return f"On {'; on '.join(parts)}." if parts else NOTHING
 
 

@@ -89,7 +89,7 @@ def spread(scores: Scores, dataset: str) -> pd.DataFrame:
                 | {"highest": means.max(), "standard deviation": means.std()}
                 | {"from items alone": np.sqrt((right.var() / right.size()).mean())}
             )
-    return pd.DataFrame(found)
+    return pd.DataFrame(found).round(9)  # or equal scores deviate by 1e-15
 
 
 def confident_errors(ranking: Ranking) -> pd.DataFrame:

@@ -187,6 +187,8 @@ def _reference(pages: Sequence[Page]) -> str:
     return (
         "<details><summary>The same claims in the project's reference run, which has more data "
         "than a quick one</summary>"
+        "<p>It also has other datasets and numbers of examples, so its verdict on the same model "
+        "can differ.</p>"
         f"{_picture(theirs, models, linked=False)}</details>"
     ) * bool(theirs)
 

@@ -77,7 +77,8 @@ def test_the_choice_does_not_flatter_and_a_regression_may_win(run_notebook, mode
     assert best.score.value == pytest.approx(right["reporting"][best.setup])
     assert not set(best.rows.item) & set(own.item[own.part == "choosing"])
     assert any(sentence.startswith("The regression wins.") for sentence in results.findings)
-    assert "regression wins with 100%" in results.answer
+    assert f"on {best.rows.item.nunique()} items" in results.answer
+    assert results.answer.endswith("regression wins with 100%.")
     assert results.claims.verdict.tolist() == ["fails"]
 
 

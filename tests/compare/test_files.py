@@ -61,7 +61,7 @@ def test_csv_keeps_its_cells_and_gains_no_formula(tmp_path, capsys):
     TABLE.to_csv(tmp_path / "a.csv", index=False)
     label_file(LABELLER, tmp_path / "a.csv", tmp_path / "b.csv")
     assert [row[:3] for row in rows_of(tmp_path / "b.csv")] == rows_of(tmp_path / "a.csv")
-    assert "1 row(s) have no prediction (no text): 5." in capsys.readouterr().err
+    assert "1 row(s) have no prediction (no text): see row 5 of a.csv." in capsys.readouterr().err
     label_file(LABELLER, tmp_path / "b.csv", tmp_path / "c.tsv")
     assert rows_of(tmp_path / "c.tsv", delimiter="\t")[0][-3:] == [
         *("probability", "prediction_2", "probability_2")
