@@ -67,6 +67,16 @@ def test_a_repeat_of_the_reference_run_finds_each_of_its_scores_beside_it(chapte
     assert both["SmolLM2-135M"].equals(both["SmolLM2-135M (reference)"])
 
 
+def test_a_notebooks_own_scores_find_the_reference(run_notebook):
+    own = run_notebook("h1", saved_results=kept_runs("h1")[:1])
+    both = reference.beside(own, "h1").dropna(subset="length")
+    assert set(both.length) == {2, 8, 32}
+    (model,) = own.models
+    assert both[model].tolist() == pytest.approx(
+        both["SmolLM2-135M (reference)"].tolist(), abs=1e-3
+    )
+
+
 def test_the_kept_rows_hold_no_text_and_no_path():
     for folder in KEPT.glob("*/results/*"):
         results = read_results(folder)
