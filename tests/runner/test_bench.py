@@ -175,7 +175,7 @@ def test_the_manuals_example_reaches_the_files_the_report_and_the_plan(lab, monk
 
 
 def test_the_manuals_cells_make_a_chapter(scripted, tmp_path):
-    example, imports, parameters, start = re.findall(
+    example, _, imports, parameters, start = re.findall(
         r"```python\n(.*?)```", MANUAL.read_text(), re.S
     )
     space = {}
