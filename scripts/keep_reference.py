@@ -83,7 +83,7 @@ def judge(chapter: str) -> None:
     with TemporaryDirectory() as out:
         given = {"saved_results": kept_runs(chapter), "out_dir": out}
         notebook = ROOT / "notebooks" / f"{chapter}.ipynb"
-        execute(Execution(chapter, notebook, given), Path(out, notebook.name), quiet=True)
+        execute(Execution(chapter, notebook, given), quiet=True)
         results = read_results(Path(out, "results", chapter))
     folder = FOLDER / chapter
     for name, table in (("summary", results.summary), ("claims", results.claims)):

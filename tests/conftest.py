@@ -7,10 +7,15 @@ from hypothesis import settings
 
 os.environ["ICL_BOOK_OFFLINE"] = "1"  # no test downloads a dataset, except from its own server
 
-pytest_plugins = ["tests.scripted", "tests.tiny_models"]
+pytest_plugins = ["tests.scripted", "tests.servers", "tests.tiny_models"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    os.environ["ICL_BOOK_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
 def _need(found, reason):

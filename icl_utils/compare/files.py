@@ -4,8 +4,8 @@ import csv
 import io
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
+from itertools import chain, pairwise
 from os import PathLike
 from pathlib import Path
 
@@ -21,6 +21,8 @@ from icl_utils.errors import UserError
 from icl_utils.evidence.rows import OK
 from icl_utils.lm.progress import announce, loop_bar
 
+_MOST_EMPTY = 10_000  # rows in a run; past that, what follows is a stray cell
+
 
 def label_file(
     labeller: Labeller,
@@ -32,8 +34,9 @@ def label_file(
 ) -> None:
     """Write `source` to `target`, with each row's `prediction` and `probability`."""
     source, target = Path(source).expanduser(), Path(target).expanduser()
-    table, column = _read(source, Columns(text_column), encoding)
-    _refuse_to_replace(source, target)
+    if target.exists() and source.exists() and target.samefile(source):
+        raise UserError(f"{target} is the file to label. Give --to another name.")
+    table, column = _read(source, labeller, text_column, encoding)
     output = Output(source, target, table.rows, _new_headings(table), encoding)
     for notice in (*table.notices, f"Texts are from the column {column!r:.60}."):
         announce(notice)
@@ -48,6 +51,12 @@ def label_file(
                     rounded = None if pd.isna(share) else round(share, 4)
                     yield (label, rounded) if status == OK else (None, None)
                 bar.update(len(batch))
+        if OK not in by_status:
+            causes = ", ".join(f"{status}: {len(rows):,}" for status, rows in by_status.items())
+            raise UserError(
+                f"No row of {source.name} got a label ({causes}), so {target} was not written. "
+                "Check --text-column and the model, or try another --setup."
+            )
 
     output.write(answers())
     announce(
@@ -59,18 +68,34 @@ def label_file(
         announce(f"{len(numbers):,} row(s) have no prediction ({status}): see {where}.")
 
 
-def _read(path: Path, columns: Columns, encoding: str | None) -> tuple[Table, str]:
-    """The table, and its column of texts."""
+def _read(
+    path: Path, labeller: Labeller, named: str | None, encoding: str | None
+) -> tuple[Table, str]:
+    """The table, and its column of texts: the one that is named, or else the one measured."""
+    wanted = named or labeller.text_column
+    # Numbers name the columns of a table with no header.
+    columns = Columns(None if str(wanted).isdigit() else wanted)
     table = _one_column(path, columns, encoding) or read_table(path, columns.headings, encoding)
-    if len(table.rows.columns) == 1 and not (columns.text or table.named(*columns.headings)):
+    headed = bool(table.named(*columns.headings))
+    if not headed and (table.header == "assumed" or (table.header == "absent" and table.skipped)):
         raise UserError(
-            f"{path.name} has one column, and its first cell, {table.rows.columns[0]!r:.60}, may "
-            "be a heading or a text. Put the heading `text` above it, or give --text-column."
+            f"The first row of {path.name} may be a heading or a text. If it is a header, name the "
+            "column of texts with --text-column. If not, add a header with `text` above the texts."
         )
-    column = columns.find_text(table)
+    if named or (columns.text and table.named(columns.text)):
+        column = Columns(wanted).find_text(table)
+    else:
+        column = Columns().find_text(table)
+        if labeller.column_was_named and table.header != "absent" and plain(column) != "text":
+            raise UserError(
+                f"The comparison was of the column {wanted!r:.60}, which {path.name} lacks. If "
+                f"such texts are in one of {some(table.rows)}, name it with --text-column."
+            )
     if path.suffix.lower() in (*DELIMITED, ".xlsx", ".xls", ".ods"):
         # Empty rows stay, so that the new columns can be pasted beside the old ones.
-        numbers = range(table.rows.index[0], table.rows.index[-1] + 1)
+        filled = table.rows.index.tolist()
+        spans = (range(a, b if b - a <= _MOST_EMPTY else a + 1) for a, b in pairwise(filled))
+        numbers = [*chain.from_iterable(spans), filled[-1]]
         table = replace(table, rows=table.rows.reindex(numbers, fill_value=""))
     return table, column
 
@@ -83,8 +108,7 @@ def _one_column(path: Path, columns: Columns, encoding: str | None) -> Table | N
     first, headings = text.partition("\n")[0], set(map(plain, columns.headings))
     headed = plain(first.strip().strip('"')) in headings
     if path.suffix.lower() == ".txt":
-        cells = first.replace('"', "").translate(str.maketrans(",;|", "\t\t\t")).split("\t")
-        if not headed and ("\t" in first or headings & set(map(plain, cells))):
+        if not headed and _is_table(text.split("\n"), headings):
             return None
         lines = text.split("\n") if headed else ["text", *text.split("\n")]
     elif not headed:
@@ -106,6 +130,15 @@ def _one_column(path: Path, columns: Columns, encoding: str | None) -> Table | N
     return Table(path.name, pd.DataFrame({heading.strip('"'): texts}, numbers, dtype=object))
 
 
+def _is_table(lines: list[str], headings: set[str]) -> bool:
+    """Whether a .txt file has a header and rows below it, or a tab in every line."""
+    first, *rest = [line for line in lines if line.strip()] or [""]
+    for mark in filter(first.__contains__, "\t,;|" if rest else ""):
+        if mark in rest[0] and headings & set(map(plain, first.replace('"', "").split(mark))):
+            return True
+    return bool(rest) and all("\t" in line.strip() for line in (first, *rest))
+
+
 def _new_headings(table: Table) -> list[str]:
     """A file that was labelled before keeps its columns, and gets `prediction_2`."""
     headings, number = ["prediction", "probability"], 1
@@ -113,14 +146,3 @@ def _new_headings(table: Table) -> list[str]:
         number += 1
         headings = [f"prediction_{number}", f"probability_{number}"]
     return headings
-
-
-def _refuse_to_replace(source: Path, target: Path) -> None:
-    if not target.exists():
-        return
-    if target.samefile(source):
-        raise UserError(f"{target} is the file to label. Give --to another name.")
-    with suppress(UserError):
-        if not target.stat().st_size or read_table(target, ["prediction"]).named("prediction"):
-            return
-    raise UserError(f"{target} exists and holds no predictions. Delete it, or use another name.")

@@ -18,16 +18,21 @@ from icl_utils.compare.prompts import Asker, decided, liking, tidy
 from icl_utils.compare.ranking import METRICS, Ranking, Standing, rank
 from icl_utils.compare.setups import RETRIEVED, Setup
 from icl_utils.data import Example
+from icl_utils.data.delimited import plain
 from icl_utils.data.files import some
 from icl_utils.errors import UserError
-from icl_utils.evidence.rows import CALIBRATED, RAW
+from icl_utils.evidence.rows import CALIBRATED, INVALID, OK, RAW
 from icl_utils.lm import SERVED, LanguageModel, load_model
+from icl_utils.lm.base import same_scores
 from icl_utils.report.results import Results, find_results, read_results
 from icl_utils.report.scores import Scores
+from icl_utils.written import is_remembered
 
 COLUMNS = ["prediction", "probability", "status"]
 NO_TEXT = "no text"
 BATCH = 64
+_ASKED_AGAIN = 16
+_NEED_TRUST = ("base_url", "scheduler", "trust_remote_code", "model_options")
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,8 @@ class Labeller:
     name: str
     remarks: list[str] = field(repr=False)  # what was measured of it
     _label: Callable[[list[str]], pd.DataFrame] = field(repr=False)
+    text_column: str | None = None  # the heading of the texts that it was measured on
+    column_was_named: bool = False  # by the user, so that no other can stand in for it
 
     def __call__(self, texts: Iterable[str | None]) -> pd.DataFrame:
         batches = list(self.batches(texts)) or [pd.DataFrame(columns=COLUMNS)]
@@ -62,12 +69,14 @@ def load_labeller(
     dataset: str | None = None,
     demonstration: int | None = None,
     model: str | LanguageModel | None = None,
+    trust: bool = False,
     **options: Any,
 ) -> Labeller:
     """The best set-up of the comparison in `out`, or "cheapest", "regression" or a set-up's name.
 
     `demonstration` is the repeat whose examples and calibration to use. `model` is the measured
     model, if it has moved or was in memory. `options` replace the run's for `load_model`.
+    `trust` follows a comparison from elsewhere to its server, and lets its model run code.
     """
     out = Path(out).expanduser()
     if not (folder := find_results(out, "compare")):
@@ -82,8 +91,12 @@ def load_labeller(
     record = next(note for note in results.notes("pool") if place <= note.items())
     pool = TrainingSet(list(map(Example, record["texts"], record["gold"])), record["labels"])
     remarks = [f"Its {ranking.metric} on {ranking.dataset} was {entry.score}."]
+    column = results.datasets[ranking.dataset].get("text_column")
+    sources = [results.parameters, *results.parameters.get("datasets", ())]
+    named = {plain(str(s.get("text_column") or "")) for s in sources if isinstance(s, dict)}
+    source = column, column is not None and plain(column) in named
     if entry.is_baseline:
-        return Labeller(entry.name, remarks, Regression(pool))
+        return Labeller(entry.name, remarks, Regression(pool), *source)
     if ranking.regression and (gap := ranking.regression.score - entry.score).low > 0:
         remarks.append(f"The set-up `{REGRESSION}` did better, by {gap} points.")
 
@@ -92,20 +105,42 @@ def load_labeller(
     if (rows := rows[rows["repeat"] == repeat]).empty:
         known = some(ranking.rows(entry)["repeat"].unique().tolist())
         raise UserError(f"There is no demonstration {repeat}. This set-up has {known}.")
-    row, less = rows.iloc[0], None
+    row, less, measured = rows.iloc[0], None, rows
     if row["method"] == CALIBRATED:
-        raw = entry.setup.removesuffix(CALIBRATED) + RAW
-        measured = {**dict(place), "setup": raw, "repeat": repeat}
-        less = liking(results.items[results.items[list(measured)].eq(measured).all(axis=1)])
+        raw = {**dict(place), "setup": entry.setup.removesuffix(CALIBRATED) + RAW, "repeat": repeat}
+        measured = results.items[results.items[list(raw)].eq(raw).all(axis=1)]
+        less = liking(measured)
     made = Setup.of(row)
 
     @cache  # a model takes a while to load, so a bad file is refused first
     def asker() -> Asker:
-        lm = _model(results, entry.model, model, options | {"store": out / "store"})
-        return Asker(lm, made, pool.labels, record["whole_labels"])
+        own = trust or is_remembered(folder / "run.json")
+        lm = _model(results, entry.model, model, options | {"store": out / "store"}, own)
+        found = Asker(lm, made, pool.labels, record["whole_labels"])
+        if lm.describe().get("path") == "served" or not results.models[entry.model].get("revision"):
+            _ask_again(found, pool, measured)
+        return found
 
     label = partial(_label, asker, pool, list(row["examples"]), less)
-    return Labeller(f"{entry.name}, demonstration {repeat}", remarks, label)
+    return Labeller(f"{entry.name}, demonstration {repeat}", remarks, label, *source)
+
+
+def _ask_again(asker: Asker, pool: TrainingSet, rows: pd.DataFrame) -> None:
+    """Refuse a model that no revision vouches for, unless it gives the answers that it gave."""
+    rows = rows[rows["status"].isin([OK, INVALID])].head(_ASKED_AGAIN)
+    prompts = list(map(asker.prompt, map(pool.at, rows["examples"]), rows["input"]))
+    with asker.lm.afresh():
+        now = asker.ask(prompts)
+    if "scores" in now and rows["method"].iloc[0] == asker.method:
+        pairs = zip(rows["scores"], now["scores"], strict=True)
+        same = [a is b or (a is not None and b is not None and same_scores(a, b)) for a, b in pairs]
+    else:
+        same = (rows["prediction"].fillna("").to_numpy() == now["prediction"].fillna("")).tolist()
+    if same.count(False) > len(same) / 8:  # a near tie may fall either way
+        raise UserError(
+            f"{asker.lm.name} now answers {same.count(False)} of {len(same)} measured prompts "
+            "differently, so it is not the model that was measured. Use that, or compare again."
+        )
 
 
 def _label(
@@ -142,7 +177,9 @@ def _named(ranking: Ranking, name: str) -> Standing:
     raise UserError(f"No one set-up is called {name!r:.200}. Try {some(close)}.")
 
 
-def _model(results: Results, name: str, given: Any, options: dict[str, Any]) -> LanguageModel:
+def _model(
+    results: Results, name: str, given: Any, options: dict[str, Any], trusted: bool
+) -> LanguageModel:
     """The measured model, loaded as it was then."""
     measured, settings = results.models[name], results.parameters
     if isinstance(given, LanguageModel):
@@ -153,11 +190,18 @@ def _model(results: Results, name: str, given: Any, options: dict[str, Any]) -> 
         settings |= settings.get("per_model", {}).get(name, {})
         names = inspect.signature(load_model).parameters.keys() & settings.keys()
         theirs = {key: settings[key] for key in names if settings[key] is not None}
+        risky = [key for key in _NEED_TRUST if theirs.get(key) and key not in options]
+        if risky and not trusted:
+            raise UserError(
+                f"This comparison was not made here, and sets `{risky[0]}` to {theirs[risky[0]]}. "
+                "That could send your texts away or run code. If you trust it, add --trust."
+            )
         lm = load_model(given or name, **theirs | options)
     revisions = {measured.get("revision"), lm.describe().get("revision")}
-    if not name.startswith(SERVED) and len(revisions - {None}) > 1:
+    if len(revisions - {None}) > 1:
         raise UserError(
-            f"{lm.name} does not have the weights that were measured (revision "
-            f"{measured['revision'][:12]}). Name those with --model, or compare again."
+            f"{lm.name} does not have the weights that were measured: it was "
+            f"{measured['revision']:.40}, and is {lm.describe()['revision']:.40}. Name those with "
+            "--model or --base-url, or compare again."
         )
     return lm

@@ -1,10 +1,12 @@
 """Write a table's rows with their predictions, in the format that the file's name asks for."""
 
 import csv
+import io
 import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,7 @@ from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 
 from icl_utils.data.files import json_values, read_text
 from icl_utils.errors import UserError
+from icl_utils.written import check_target, growing
 
 Answer = tuple[str | None, float | None]  # a prediction and its probability
 
@@ -40,8 +43,7 @@ class Output:
     def __post_init__(self) -> None:
         if self._format not in _FORMATS:
             raise UserError(f"{self.target.name} must end in one of {', '.join(_FORMATS)}.")
-        if not self.target.parent.is_dir():
-            raise UserError(f"There is no folder {self.target.parent}. Make it first.")
+        check_target(self.target)
         if self._format == ".xlsx" and (
             len(self.rows) > _SHEET_ROWS or self.rows.map(len).max(axis=None) > _CELL_CHARACTERS
         ):
@@ -52,11 +54,9 @@ class Output:
 
     def write(self, answers: Iterator[Answer]) -> None:
         """To NAME.partial as the answers come. The file gets its own name when it is whole."""
-        partial = self.target.with_name(self.target.name + ".partial")
         writers = {".jsonl": self._lines, ".parquet": self._parquet, ".xlsx": self._sheet}
-        partial.touch()
-        writers.get(self._format, self._delimited)(partial, answers)
-        partial.replace(self.target)
+        with growing(self.target) as partial:
+            writers.get(self._format, self._delimited)(partial, answers)
 
     @property
     def _format(self) -> str:
@@ -72,14 +72,36 @@ class Output:
             yield [*row, *answer]
 
     def _delimited(self, path: Path, answers: Iterator[Answer]) -> None:
-        # From CSV, cells stay as they are. From elsewhere, none may turn into a formula.
-        old = len(self.rows.columns) if self.source.suffix.lower() in (".csv", ".tsv") else 0
+        typed, numbers = cache(self._as_typed), [0, *self.rows.index]
+
+        def harmless(number: int, cell: Any) -> Any:
+            if not isinstance(cell, str) or not _FORMULA.match(cell):
+                return cell
+            return typed().get((number, cell), f"'{cell}")
+
         # Without the byte-order mark, Excel misreads every letter beyond ASCII.
         with path.open("w", 1, encoding="utf-8-sig", newline="") as file:
             writer = csv.writer(file, "excel-tab" if self._format == ".tsv" else "excel")
-            for row in self._table(answers):
-                new = (_FORMULA.sub("'", c) if isinstance(c, str) else c for c in row[old:])
-                writer.writerow([*row[:old], *new])
+            for number, row in zip(numbers, self._table(answers), strict=True):
+                old, added = row[: -len(self.added)], row[-len(self.added) :]
+                writer.writerow(
+                    [*(harmless(number, c) for c in old), *(harmless(0, c) for c in added)]
+                )
+
+    def _as_typed(self) -> dict[tuple[int, str], str]:
+        """By row, each cell of a CSV file that looks like a formula, with the spaces that may have
+        made it harmless. It is written as it was: neither changed, nor brought to life."""
+        found: dict[tuple[int, str], str] = {}
+        if self.source.suffix.lower() in (".csv", ".tsv"):
+            text = read_text(self.source, self.encoding)
+            for delimiter in filter(text.__contains__, ",;\t|\n"):
+                rows = csv.reader(io.StringIO(text), delimiter=delimiter.replace("\n", "\0"))
+                for number, cell in ((n, c) for n, row in enumerate(rows, 1) for c in row):
+                    if _FORMULA.match(key := cell.strip()) and cell[0] != "\t":
+                        found[number, key] = max(
+                            found.get((number, key), ""), cell.rstrip(), key=len
+                        )
+        return found
 
     def _lines(self, path: Path, answers: Iterator[Answer]) -> None:
         records: Any = self.rows.to_dict("records")

@@ -1,10 +1,7 @@
-"""Formats whose cells have types (JSON, Parquet, workbooks), and how such a cell reads as text."""
+"""Formats whose cells have types (JSON, Parquet), and how such a cell reads as text."""
 
 import datetime
-import io
 import json
-import re
-import zipfile
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any
@@ -13,7 +10,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-from python_calamine import SheetTypeEnum, SheetVisibleEnum, load_workbook
 
 from icl_utils.data.files import check_shape, check_size, json_values, some
 from icl_utils.errors import UserError
@@ -148,51 +144,3 @@ def arrow_frame(table: pa.Table) -> pd.DataFrame:
                 for cell in frame[column].tolist()
             ]
     return frame
-
-
-def sheets(content: bytes, name: str) -> dict[str, list[Row]]:
-    """The rows of each visible sheet of an xlsx, xls or ods workbook."""
-    wanted = (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
-    try:
-        padded = _padded_numbers(content, name) if content.startswith(b"PK") else {}
-        book = load_workbook(io.BytesIO(content))
-        titles = [s.name for s in book.sheets_metadata if (s.typ, s.visible) == wanted]
-        return {title: _sheet_rows(book.get_sheet_by_name(title), padded, name) for title in titles}
-    except UserError:
-        raise
-    except Exception as error:  # zipfile, calamine and openpyxl share no base class
-        raise UserError(
-            f"{name} is not a readable workbook ({error!s:.80}). Save it as xlsx or CSV."
-        ) from None
-
-
-def _sheet_rows(sheet: Any, padded: dict[tuple[str, int, int], int], name: str) -> list[Row]:
-    check_shape(name, *(last + 1 for last in sheet.end or (0, 0)))
-    rows = [[as_text(value, name) for value in row] for row in sheet.to_python(False)]
-    for (title, row, column), digits in padded.items():
-        if title == sheet.name and rows[row][column].isdigit():
-            rows[row][column] = rows[row][column].zfill(digits)
-    for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():
-        for cells in rows[top + 1 : bottom + 1]:
-            cells[column : column + 1] = rows[top][column : column + 1]
-    return list(enumerate(rows, start=1))
-
-
-def _padded_numbers(content: bytes, name: str) -> dict[tuple[str, int, int], int]:
-    """The digits of each cell that shows 7 as 007. calamine reads no number formats."""
-    with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        check_size(name, sum(member.file_size for member in archive.infolist()))
-        parts = {"xl/styles.xml", "content.xml"}.intersection(archive.namelist())
-        markup = b"".join(map(archive.read, parts))
-    if re.search(rb'number-rows-spanned="(?!1")', markup):  # nor the merged cells of ods
-        raise UserError(f"{name} has cells that are merged down their rows. Save it as xlsx.")
-    if not re.search(rb'formatCode="00+"', markup):
-        return {}
-    import openpyxl
-
-    return {
-        (sheet.title, cell.row - 1, cell.column - 1): len(cell.number_format)
-        for sheet in openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-        for cell in chain.from_iterable(sheet.reset_dimensions() or sheet.iter_rows())
-        if isinstance(cell.value, int | float) and re.fullmatch("0+", cell.number_format)
-    }

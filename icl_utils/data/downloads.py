@@ -8,9 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from platformdirs import user_cache_path
-
 from icl_utils.errors import UserError
+from icl_utils.written import cache_folder
 
 PATIENCE = 4.0  # seconds that a host has to take a connection
 # Each dataset's name, its place in the data folder and its licence. `pinned.csv` has its files.
@@ -40,7 +39,7 @@ def places(root: Path | None, relative: str) -> list[Path]:
     """Where a dataset may be. A download goes to the last: the data folder, if it can."""
     if root and os.access(root, os.W_OK):
         return [root / relative]
-    cache = Path(os.environ.get("ICL_BOOK_CACHE") or user_cache_path("icl-book")) / "data"
+    cache = cache_folder() / "data"
     return [folder / relative for folder in (root, cache) if folder]
 
 
@@ -103,7 +102,9 @@ def _download(url: str, sha256: str, path: Path) -> None:
     base = (os.environ.get(mirrors[host]) or f"https://{host}").rstrip("/")
     # Someone who is watching gets a bar, and a batch log gets a line a file.
     watched = sys.stderr.isatty() or "ipykernel" in sys.modules
-    pooch.get_logger().setLevel("WARNING" if watched else "INFO")
+    pooch.get_logger().setLevel("WARNING")  # it would log a mirror's password
+    if not watched:
+        print(f"Downloading {path.name}", file=sys.stderr)
     get = pooch.HTTPDownloader(progressbar=watched, timeout=(PATIENCE, 60))
     try:
         pooch.retrieve(f"{base}/{rest}", sha256 or None, path.name, path.parent, downloader=get)

@@ -26,9 +26,10 @@ def read_bytes(path: str | Path) -> bytes:
     path = Path(os.path.expanduser(path))
     try:
         with path.open("rb") as file:
-            check_size(path.name, path.stat().st_size)
+            check_size(path.name, size := path.stat().st_size)
             packed = file.peek(2)[:2] == b"\x1f\x8b"
-            content = (gzip.GzipFile(fileobj=file) if packed else file).read(MAX_BYTES + 1)
+            most = MAX_BYTES + 1 if packed or not size else size  # a pipe has no size
+            content = (gzip.GzipFile(fileobj=file) if packed else file).read(most)
     except FileNotFoundError:
         raise UserError(f"There is no file {path}. Check its name and folder.") from None
     except (gzip.BadGzipFile, EOFError, zlib.error):

@@ -38,7 +38,9 @@ def dataset(tables: list[Table], columns: Columns, seed: int) -> Dataset:
             "its own. Add one, or remove the label from the test rows."
         )
     notices = [notice.removeprefix(f"{name}: ") for notice in dict.fromkeys(notices)]
-    return Dataset(name, _examples(train), _examples(test), labels, notices=notices)
+    heading = columns.find(tables[0])[0].strip()
+    sides = _examples(train), _examples(test)
+    return Dataset(name, *sides, labels, notices=notices, text_column=heading)
 
 
 def _usable(table: Table, columns: Columns, notices: list[str]) -> pd.DataFrame:

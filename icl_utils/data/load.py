@@ -12,6 +12,7 @@ from typing import Any
 
 import pandas as pd
 
+from icl_utils.addresses import redacted
 from icl_utils.data import hub, labelled, published
 from icl_utils.data.columns import Columns
 from icl_utils.data.downloads import Unavailable, data_folder
@@ -127,8 +128,10 @@ def _tables(
     if not isinstance(source, str | os.PathLike) or source == "":
         raise UserError(
             "A dataset is a known name, a hub id, a file, a DataFrame or a (train, test) pair, "
-            f"not {repr(source)[:60]}."
+            f"not {repr(redacted(source))[:60]}."
         )
+    if re.match(r"\w+://", str(source)):
+        raise UserError(f"{redacted(source)} is an address. Download the file, and name that.")
     path = Path(os.path.expanduser(source))
     for place in [path, *([folder / path] if folder else [])]:
         if os.path.isfile(place):

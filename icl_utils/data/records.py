@@ -46,6 +46,7 @@ class Dataset(Generic[Record]):
     origin: Origin = "user"
     notices: list[str] = field(default_factory=list)
     known_as: str | None = None  # a published dataset's name, however the user has renamed it
+    text_column: str | None = None  # the heading of the texts, in a user's table
 
     def __repr__(self) -> str:
         sizes = f"{len(self.train):,} train, {len(self.test):,} test, {len(self.labels):,} labels"
@@ -70,7 +71,7 @@ class Dataset(Generic[Record]):
             "train": len(self.train),
             "test": len(self.test),
             "counts": {label: [train[label], test[label]] for label in self.labels},
-        }
+        } | ({"text_column": self.text_column} if self.text_column else {})
 
 
 def count_labels(records: Iterable[Example | Passage]) -> Counter[str]:

@@ -6,14 +6,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
+from typing import Literal
 
 import pandas as pd
 
-from icl_utils.data import containers, delimited
+from icl_utils.data import containers, delimited, workbooks
 from icl_utils.data.containers import Row, as_text
 from icl_utils.data.delimited import HEAD, filled, found, plain
 from icl_utils.data.files import check_shape, decode, read_bytes, some
 from icl_utils.errors import UserError
+
+# A header is "assumed" where nothing shows the first row to be unlike the others.
+Header = Literal["shown", "assumed", "absent"]
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,8 @@ class Table:
     name: str
     rows: pd.DataFrame
     notices: list[str] = field(default_factory=list)
+    header: Header = "shown"
+    skipped: int = 0  # rows above it
 
     def named(self, *headings: str) -> list[str]:
         """The columns with any of these headings, whatever their case, spaces and underscores."""
@@ -47,7 +53,7 @@ def read_rows(
     if content.startswith(b"PAR1"):
         rows = _frame_rows(containers.parquet(content, name), name)
     elif content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        rows = _best_sheet(containers.sheets(content, name), name, expected, notices)
+        rows = _best_sheet(workbooks.sheets(content, name), name, expected, notices)
     else:
         text, used = decode(content, name, encoding)
         if not encoding and not used.lower().startswith(("utf-8", "ascii")):
@@ -102,8 +108,9 @@ def _table(rows: list[Row], name: str, expected: set[str], notices: list[str]) -
     if not rows:
         raise UserError(f"{name} is empty. Check that it is the right file.")
     head, typed = [row for _, row in rows[:HEAD]], rows[0][0] == 0
-    start, has_header = (0, True) if typed else _find_header(head, expected)
-    width = len(head[start])
+    kind: Header
+    start, kind = (0, "shown") if typed else _find_header(head, expected)
+    width, has_header = len(head[start]), kind != "absent"
     check_shape(name, len(rows), width)
     header = head[start] if has_header else [""] * width
     if start:
@@ -131,10 +138,11 @@ def _table(rows: list[Row], name: str, expected: set[str], notices: list[str]) -
             while key in cells:
                 key += " "
             cells[key] = column
-    return Table(name, pd.DataFrame(cells, [number for number, _ in body], dtype=object), notices)
+    frame = pd.DataFrame(cells, [number for number, _ in body], dtype=object)
+    return Table(name, frame, notices, kind, start)
 
 
-def _find_header(head: list[list[str]], expected: set[str]) -> tuple[int, bool]:
+def _find_header(head: list[list[str]], expected: set[str]) -> tuple[int, Header]:
     """The position of the table's first row, and whether that row is a header."""
 
     def recurring(row: list[str]) -> list[str]:
@@ -144,7 +152,7 @@ def _find_header(head: list[list[str]], expected: set[str]) -> tuple[int, bool]:
 
     for position, row in enumerate(head):
         if (count := found(row, expected)) > 1 and count > found(recurring(row), expected):
-            return position, True
+            return position, "shown"
     usual = Counter(map(filled, head)).most_common(1)[0][0]
     # An index column has no heading, so a header may be one cell short.
     full = [i for i, row in enumerate(head) if filled(row) + (not row[0]) >= max(usual, 2)] or [0]
@@ -152,5 +160,14 @@ def _find_header(head: list[list[str]], expected: set[str]) -> tuple[int, bool]:
         if recurring(head[position]):
             break
         if found(head[position], expected):
-            return position, True
-    return full[0], not recurring(head[full[0]])
+            return position, "shown"
+    first, below = head[full[0]], head[full[0] + 1 :]
+    if recurring(first):
+        return full[0], "absent"
+    # Above a column of ids or dates, a heading has no digit. pandas numbers its columns from 0.
+    columns = zip(first, *(row for row in below if len(row) == len(first)), strict=True)
+    shapes = [[re.sub(r"\d+", "0", cell) for cell in column] for column in columns]
+    alike = [top in rest for top, *rest in shapes if len(set(rest)) == 1 and "0" in rest[0]]
+    if not all(alike) or first == list(map(str, range(len(first)))):
+        return full[0], "shown"
+    return full[0], "absent" if alike else "assumed"

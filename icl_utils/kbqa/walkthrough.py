@@ -15,7 +15,7 @@ from icl_utils.kbqa.method.answering import Attempt, Outcome
 from icl_utils.kbqa.method.kb import KnowledgeBase
 from icl_utils.kbqa.method.questions import Question
 from icl_utils.lm import LanguageModel
-from icl_utils.report import figures, show
+from icl_utils.report import figures, show, texts
 
 _TRIED = 3  # questions, to find one with an answer
 _LISTED = 3  # answers in a sentence
@@ -36,6 +36,7 @@ def follow(
     return follow_question(trial, prompts, trial.bind(trial.draft(lm, prompts, drafts)))
 
 
+@texts.quoting()
 def show_steps(example: dict[str, Any]) -> None:
     title = f"{example['model']} on {example['dataset']}" if "model" in example else ""
     show.prompt(example["prompt"], " " + example["draft"], title)

@@ -1,7 +1,8 @@
 """What every model offers: `score`, `choose` and `generate`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from icl_utils.errors import UserError
+from icl_utils.lm.store import Store
 
 Text = str | Sequence[int] | np.ndarray
 Candidates = Sequence[Text] | Sequence[Sequence[Text]]
@@ -72,6 +74,7 @@ class LanguageModel(ABC):
     tokenizer: Any = None
     layers: int = 0
     parameters: int | None = None
+    _store: Store | None = None
 
     def score(self, prompts: Sequence[Text], candidates: Candidates) -> Any:
         """Summed log-probabilities [prompt, candidate]; a list of arrays for a list a prompt."""
@@ -137,6 +140,18 @@ class LanguageModel(ABC):
         """The input embeddings [token, dimension]."""
         raise UserError(f"{self.name} does not give embeddings. Use a local model.")
 
+    def doubt(self) -> None:  # noqa: B027
+        """Told that the weights may have changed unseen, as a server's can."""
+
+    @contextmanager
+    def afresh(self) -> Iterator[None]:
+        """In here, no answer comes from the store."""
+        store, self._store = self._store, None
+        try:
+            yield
+        finally:
+            self._store = store
+
     def describe(self) -> dict[str, Any]:
         """What a run records of this model."""
         return {"name": self.name, "computed_tokens": self.usage.computed_tokens}
@@ -174,6 +189,11 @@ def _without(
             for index, status in failed.items():
                 statuses[kept[index]] = status
     return [answers.get(i) for i in range(len(statuses))], statuses
+
+
+def same_scores(one: Any, other: Any) -> bool:
+    """Up to what a server's half precision and batching do to log-probabilities."""
+    return bool(np.abs(np.subtract(one, other)).mean() <= 0.1 + 0.005 * np.abs(one).mean())
 
 
 def cut_at_stop(text: str, stop: Sequence[str], keep: bool = False) -> str:

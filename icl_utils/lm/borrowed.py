@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+from torch.nn.modules import module
 from transformers import PreTrainedModel
 
 from icl_utils.errors import UserError
@@ -14,6 +15,7 @@ from icl_utils.lm.kernel import Kernel
 from icl_utils.lm.tree import Request
 
 Setting = tuple[Any, str, Any]  # an object, the name of its attribute, and the value
+_LIBRARIES = {"transformers", "accelerate", "peft"}  # their hooks treat all positions alike
 
 
 def borrow(network: Any, tokenizer: Any) -> tuple[Checkpoint, "Borrowed"]:
@@ -62,7 +64,7 @@ class Borrowed:
         theirs, structure = _settings(self.network), _structure(self.network)
         try:
             if structure != self._probed:
-                self._kernel = Kernel(self.network.eval(), self._tokenizer)
+                self._kernel = Kernel(self.network.eval(), self._tokenizer, structure[0])
                 self._ours, self._probed = _settings(self.network), structure
             _apply(self._ours)
             try:
@@ -74,9 +76,14 @@ class Borrowed:
 
 
 def _structure(network: Any) -> list[Any]:
-    """A hook that tells positions apart may not hold on a packed pass, which the probe finds."""
-    hooks = [(m, [*m._forward_pre_hooks, *m._forward_hooks]) for m in network.modules()]
-    return [network.device, network.dtype, *hooks]
+    """What the kernel's path depends on. First comes whether the user has hooks."""
+    modules = list(network.modules())
+    tables = [table for m in modules for table in (m._forward_pre_hooks, m._forward_hooks)]
+    tables += [module._global_forward_pre_hooks, module._global_forward_hooks]
+    hooks = [hook for table in tables for hook in table.values()]
+    hooks += [vars(m)["forward"] for m in modules if "forward" in vars(m)]
+    homes = {str(getattr(hook, "__module__", "")).partition(".")[0] for hook in hooks}
+    return [bool(homes - _LIBRARIES), network.device, network.dtype, *modules]
 
 
 def _settings(network: Any) -> list[Setting]:

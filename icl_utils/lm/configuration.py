@@ -45,12 +45,15 @@ def _override_rope(config: Any, changes: Any) -> None:
             "`rope_parameters` is for a model with rotary positions, and looks like "
             "{rope_type: yarn, factor: 4.0}."
         )
-    by_layer = "rope_type" not in own
+    by_layer, context = "rope_type" not in own, context_length(config) or 0
     if by_layer and not changes.keys() <= own.keys():
         raise UserError(f"This model takes `rope_parameters` for each of: {', '.join(own)}.")
     pairs = [(own[kind], changes[kind]) for kind in changes] if by_layer else [(own, changes)]
     for rope, change in pairs:
+        before = rope.get("factor", 1) if rope["rope_type"] == "linear" else 1
         rope.update({"rope_type" if key == "type" else key: v for key, v in change.items()})
+        if rope["rope_type"] == "linear" and not by_layer:
+            config.max_position_embeddings = int(context * rope.get("factor", 1) / before)
     config.standardize_rope_params()
 
 
@@ -66,6 +69,9 @@ def _stretched(length: int, rope: dict[str, Any]) -> float:
     factor = rope.get("factor") or 1
     if rope["rope_type"] == "dynamic":
         return length * factor
-    if rope["rope_type"] in ("linear", "yarn"):
+    # Checkpoints with a linear factor mostly state the stretched length, as LLaMA-2-7B-32K does.
+    if rope["rope_type"] == "yarn" or (
+        rope["rope_type"] == "linear" and rope.get("original_max_position_embeddings")
+    ):
         return max(length, (rope.get("original_max_position_embeddings") or length) * factor)
     return length

@@ -20,19 +20,20 @@ _SMALLEST_PASS = 16
 
 
 class Kernel:
-    def __init__(self, network: Any, tokenizer: Any) -> None:
+    def __init__(self, network: Any, tokenizer: Any, hooked: bool = False) -> None:
+        """A `hooked` network gets plain passes, since a hook may count on each token's place."""
         self.network, self.tokenizer = network, tokenizer
         self._own_attention = network.config._attn_implementation
         cpu.tune(network)
         norms.fuse(network)
         with torch.inference_mode():
-            self.engine = select_engine(network)
+            self.engine = PlainEngine(network) if hooked else select_engine(network)
         self._attention = network.config._attn_implementation
         self._plain = PlainEngine(network)
         self._fixed_length = fixed_length(network.config.get_text_config())
         self._paths = {self.engine.name}
         self._name = network.name_or_path or type(network).__name__
-        announce(self._name, self.engine.name)
+        announce(self._name, self.engine.name, *["as it has hooks of its own"] * hooked)
         eos = getattr(network.generation_config, "eos_token_id", None)
         eos = tokenizer.eos_token_id if eos is None else eos
         self._eos = set(eos) if isinstance(eos, list) else {eos}

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import nullcontext
 from os import PathLike
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from icl_utils.lm.base import (
     Text,
     Unanswered,
     Usage,
+    same_scores,
 )
 from icl_utils.lm.chat import Chat
 from icl_utils.lm.dialect import Dialect
@@ -28,6 +30,7 @@ from icl_utils.lm.server import Failure, Server
 from icl_utils.lm.store import Store, digest
 
 Asked = tuple[str, list[str], int]  # a prompt, its candidates, and which sample of it this is
+_ASKED_AGAIN = 8
 
 
 class ServedModel(LanguageModel):
@@ -41,11 +44,22 @@ class ServedModel(LanguageModel):
     ) -> None:
         self.name, self.usage, self._chat, self._concurrency = name, Usage(), chat, concurrency
         self._store = None if store is None else Store(store)
-        self._answered: dict[bytes, Any] = {}  # so that a call repeated without failures is free
+        self._kept: dict[bytes, Any] = {}  # of a call that failed, so that its retry is free
         self._told: set[str] = set()
         self._server = Server(name, base_url)
         self._dialect = Dialect(self._server, chat)
         self.abilities, self.notices = self._dialect.abilities, self._dialect.notices
+        self.doubt()
+
+    def doubt(self) -> None:
+        """From here on, the server may have other weights under the same name.
+
+        So a stored answer names its *sitting*, and is used only once a few answers of that sitting
+        have been asked for again and come out the same.
+        """
+        self._sitting, self._kept = uuid4().hex, {}
+        self._confirmed = Counter({self._sitting: _ASKED_AGAIN})
+        self._outdated: set[str] = set()
 
     def describe(self) -> dict[str, Any]:
         return (
@@ -98,16 +112,39 @@ class ServedModel(LanguageModel):
             keys.append(digest(call, said, options, samples[prompt]))
             requests[keys[-1]] = prompt, options, samples[prompt]
             samples[prompt] += job.temperature > 0
-        if self._store:
-            self._answered |= self._store.read(requests.keys() - self._answered.keys())
-            self._answered |= self._stored_by_name(job, self._open(requests))
-        failures = self._send(job, self._open(requests))
-        if failed := {i: failures[key] for i, key in enumerate(keys) if key in failures}:
-            raise self._unanswered(failed, [prompt for prompt, *_ in texts])
-        return [self._answered[key] for key in keys]
+        answers = {key: self._kept[key] for key in requests.keys() & self._kept.keys()}
+        answers |= self._stored(job, _without(requests, answers))
+        with self._store.saving() if self._store else nullcontext(lambda results: None) as save:
 
-    def _open(self, requests: dict[bytes, Asked]) -> dict[bytes, Asked]:
-        return {key: asked for key, asked in requests.items() if key not in self._answered}
+            def keep(key: bytes, answer: Any) -> None:
+                save({key: answer, _sitting_of(key): self._sitting})
+
+            answers |= self._send(job, _without(requests, answers), keep)
+        failed = {i: answers[k] for i, k in enumerate(keys) if isinstance(answers[k], Failure)}
+        self._kept = {k: a for k, a in answers.items() if failed and not isinstance(a, Failure)}
+        if failed:
+            raise self._unanswered(failed, [prompt for prompt, *_ in texts])
+        return [answers[key] for key in keys]
+
+    def _stored(self, job: Job, requests: dict[bytes, Asked]) -> dict[bytes, Any]:
+        """The stored answers that this server would still give."""
+        if not self._store:
+            return {}
+        found = self._store.read(requests)
+        found |= self._stored_by_name(job, _without(requests, found))
+        named = self._store.read(map(_sitting_of, found))
+        sittings = {key: named.get(_sitting_of(key), "") for key in sorted(found)}
+        for sitting in set(sittings.values()) - self._outdated:
+            owed = max(0, _ASKED_AGAIN - self._confirmed[sitting])
+            some = {k: requests[k] for k in [k for k in sittings if sittings[k] == sitting][:owed]}
+            now = self._send(job, some)
+            differ = {key: some[key] for key in some if not _same(job, found[key], now[key])}
+            # A server that does not agree with itself shows nothing by differing from the store.
+            if any(_same(job, now[key], again) for key, again in self._send(job, differ).items()):
+                self._outdated.add(sitting)
+                announce(f"{self.name} no longer gives its stored answers, so it is asked again.")
+            self._confirmed[sitting] += sum(not isinstance(a, Failure) for a in now.values())
+        return {key: found[key] for key in found if sittings[key] not in self._outdated}
 
     def _stored_by_name(self, job: Job, requests: dict[bytes, Asked]) -> dict[bytes, Any]:
         """Stores of format 1 may hold answers by the model's name alone. Among those, an empty
@@ -120,45 +157,45 @@ class ServedModel(LanguageModel):
         keys = {digest(call, *asked): key for key, asked in requests.items()}
         return {keys[old]: answer for old, answer in self._store.read(keys).items() if answer}
 
-    def _send(self, job: Job, requests: dict[bytes, Asked]) -> dict[bytes, Failure]:
-        """Answer and store each request. Returns those that failed."""
-        failures, charged = {}, self._dialect.charged
+    def _send(
+        self,
+        job: Job,
+        requests: dict[bytes, Asked],
+        keep: Callable[[bytes, Any], None] = lambda key, answer: None,
+    ) -> dict[bytes, Any]:
+        """Each request's answer, which goes to `keep` as it comes, or else its `Failure`."""
+        answers, charged = {}, self._dialect.charged
         pool = ThreadPoolExecutor(self._concurrency)
-        with (
-            self._store.saving() if self._store else nullcontext(lambda results: None) as save,
-            call_bar(len(requests), "requests") as advance,
-        ):
+        with call_bar(len(requests), "requests") as advance:
             try:
                 # Sorted, so that the server's prefix cache sees a demonstration's queries together.
                 order = sorted(requests, key=requests.__getitem__)
-                futures = {pool.submit(self._one, job, k, requests[k], save): k for k in order}
+                futures = {pool.submit(self._one, job, k, requests[k], keep): k for k in order}
                 for future in as_completed(futures):
-                    if failure := future.result():
-                        failures[futures[future]] = failure
+                    answers[futures[future]] = future.result()
                     advance(1)
             finally:
                 pool.shutdown(wait=False, cancel_futures=True)
                 self.usage.computed_tokens += self._dialect.charged - charged
-        return failures
+        return answers
 
-    def _one(
-        self, job: Job, key: bytes, asked: Asked, save: Callable[[Mapping[bytes, Any]], None]
-    ) -> Failure | None:
+    def _one(self, job: Job, key: bytes, asked: Asked, keep: Callable[[bytes, Any], None]) -> Any:
         prompt, candidates, sample = asked
+        answer: Any
         try:
             if job.kind == "score":
-                self._answered[key] = self._dialect.score(prompt, candidates)
+                answer = self._dialect.score(prompt, candidates)
             elif job.kind == "generate":
-                self._answered[key] = self._dialect.generate(job, prompt, sample)
+                answer = self._dialect.generate(job, prompt, sample)
             else:
-                self._answered[key] = self._dialect.first_tokens(prompt)
+                answer = self._dialect.first_tokens(prompt)
         except Failure as failure:
             # A fault is the prompt's only if the server does the same job for another.
             if failure.status in (DOES_NOT_FIT, NO_ANSWER) or self._dialect.is_well(job):
                 return failure
             raise UserError(str(failure)) from None
-        save({key: self._answered[key]})
-        return None
+        keep(key, answer)
+        return answer
 
     def _unanswered(self, failed: dict[int, Failure], prompts: list[str]) -> Unanswered:
         def about(index: int) -> str:
@@ -173,6 +210,28 @@ class ServedModel(LanguageModel):
         if others := [i for i, failure in failed.items() if failure.status != DOES_NOT_FIT]:
             return Unanswered(about(others[0]), {i: f.status for i, f in failed.items()})
         return DoesNotFit(about(min(failed)), list(failed))
+
+
+def _without(requests: dict[bytes, Asked], answered: Mapping[bytes, Any]) -> dict[bytes, Asked]:
+    return {key: asked for key, asked in requests.items() if key not in answered}
+
+
+def _sitting_of(key: bytes) -> bytes:
+    return digest(key, "sitting")
+
+
+def _same(job: Job, one: Any, other: Any) -> bool:
+    """Whether two answers could be of the same weights."""
+    if isinstance(one, Failure) or isinstance(other, Failure):
+        return False
+    if job.kind == "generate":
+        return one == other
+    if job.kind == "first token":  # the last of a list change places with those beyond it
+        listed, least = dict(map(tuple, other)), min(value for _, value in other)
+        one, other = zip(
+            *((value, listed.get(token, least)) for token, value in one[:5]), strict=True
+        )
+    return same_scores(one, other)
 
 
 def _by_first_token(listed: list[tuple[str, float]], candidates: list[str]) -> list[float] | str:

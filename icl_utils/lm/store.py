@@ -41,6 +41,8 @@ class Store:
                     f"{FORMAT}. Upgrade icl-book, or use another output folder."
                 )
             if version == 0:
+                if db.execute("SELECT 1 FROM sqlite_master WHERE tbl_name != 'calls'").fetchone():
+                    raise UserError(f"{self.path} is not a store. Use another output folder.")
                 db.execute(
                     "CREATE TABLE IF NOT EXISTS calls "
                     "(key BLOB PRIMARY KEY, value BLOB, checksum BLOB) WITHOUT ROWID"

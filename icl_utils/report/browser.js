@@ -39,7 +39,7 @@
         language: { entries: { _: "items", 1: "item" }, infoFiltered: "", zeroRecords: "No item matches." },
         createdRow: (line) => Object.assign(line, { tabIndex: 0, className: "icl-item", ariaExpanded: "false" }),
       });
-      this.table.search.fixed("filters", (_, { row }, at) => this.matches(row, at));
+      this.table.search.fixed("filters", (_, { row }, at) => this.passes(row, at));
       table.addEventListener("click", (event) => this.toggle(event.target.closest("tr.icl-item")));
       table.addEventListener("keydown", (event) => {
         if (event.key === "Enter") this.toggle(event.target.closest("tr.icl-item"));
@@ -63,7 +63,7 @@
       return make("div", { className: "icl-filters" }, ...shown.map((m) => make("label", {}, m.name, m)));
     }
 
-    matches(row, at) {
+    passes(row, at) {
       const judged = !this.claim.value || this.behind.get(this.claim.value).has(at);
       return judged && this.menus.every((menu) => !menu.value || words(row.get(menu.name)) === menu.value);
     }
@@ -81,7 +81,7 @@
     }
 
     columns() {
-      const { conditions, columns } = this.data;
+      const { conditions } = this.data;
       const column = (title, className, read) => ({
         title,
         className,
@@ -102,7 +102,7 @@
       const result = plain(RESULT, "icl-result");
       result.createdCell = (cell, text) => (cell.dataset.result = text);
       return [
-        plain(columns.includes("input") ? "input" : "item", "icl-input"),
+        column("input", "icl-input", (row) => words(row.get("input")) || `item ${words(row.get("item"))}`),
         ...(conditions.length ? [column("condition", "icl-condition", condition)] : []),
         plain("gold", "icl-label"),
         plain("prediction", "icl-label"),

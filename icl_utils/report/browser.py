@@ -14,7 +14,7 @@ from IPython.display import HTML, display
 
 from icl_utils.evidence.rows import CALIBRATED, INVALID
 from icl_utils.evidence.scores import Part
-from icl_utils.report import markup, prompts
+from icl_utils.report import markup, prompts, texts
 from icl_utils.report.results import SUMMARY_COLUMNS, Results
 from icl_utils.report.scorecard import GLOSSES
 from icl_utils.report.show import FOR_LAB
@@ -37,11 +37,15 @@ def show(results: Results) -> None:
     if results.items.empty:
         return
     display(HTML(f"<style>{style()}</style><script>{script()}</script>"), metadata=FOR_LAB)
-    display(HTML(html(results)))
+    public = texts.public(results)
+    instead = {} if public is results else {"public": html(public, results.items)}
+    display(HTML(html(results)), metadata={"icl": instead})
 
 
-def html(results: Results) -> str:
-    items = _judged(results.items)
+def html(results: Results, whole: pd.DataFrame | None = None) -> str:
+    """If the rows have lost their texts, `whole` has them, to tell right from wrong."""
+    whole = results.items if whole is None else whole
+    items = results.items.assign(**_judged(whole))
     conditions = _conditions(items, results.summary)
     rows, parts = _sample(items, conditions, results.prompts)
     content = {
@@ -65,6 +69,8 @@ def html(results: Results) -> str:
             "conditions and from right and wrong answers, so its counts are not scores. A page "
             f"holds at most {MOST_ROWS:,} items and {MOST_TEXT:,} characters."
         )
+    if results.items is not whole or ("input" in items and items["input"].eq("").all()):
+        held += " Their texts were left out, so that this page can be published."
     links = ", ".join(
         f'<a download="{markup.escape(results.chapter)}_{name}" '
         f'href="../{FOLDER}/{quote(results.chapter)}/{name}">{name}</a>'
@@ -95,8 +101,8 @@ def _shipped(name: str) -> str:
     return (files("itables") / "html" / name).read_text("utf-8")
 
 
-def _judged(items: pd.DataFrame) -> pd.DataFrame:
-    """With each answer called right or wrong. What was never answered is neither."""
+def _judged(items: pd.DataFrame) -> dict[str, Any]:
+    """Each answer called right or wrong. What was never answered is neither."""
     own = items.reindex(columns=["gold", "prediction", "status", "correct", CALIBRATED])
     gold = own["gold"].astype(str)
     same = (own["prediction"].astype(str) == gold).astype(float)
@@ -107,7 +113,7 @@ def _judged(items: pd.DataFrame) -> pd.DataFrame:
     if (calibrated := own[CALIBRATED]).notna().any():
         again = np.where(calibrated.astype(str) == gold, "right", "wrong")
         judged["after calibration"] = pd.Series(again, items.index).where(calibrated.notna())
-    return items.assign(**judged)
+    return judged
 
 
 def _conditions(items: pd.DataFrame, summary: pd.DataFrame) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from icl_utils.evidence.stats import interval
-from icl_utils.report import downloads, latex
+from icl_utils.report import downloads, latex, texts
 from icl_utils.report.results import to_csv
 
 # The book fills these in, since only a finished page knows the order of its outputs.
@@ -24,7 +24,7 @@ def text(value: Any) -> str:
 
 
 def block(inner: str, kind: str = "") -> str:
-    return f'<div class="icl {kind} tex2jax_ignore mathjax_ignore">{inner}</div>'
+    return f'<div class="{texts.mark()} {kind} tex2jax_ignore mathjax_ignore">{inner}</div>'
 
 
 def data(value: Any) -> str:

@@ -21,3 +21,17 @@ if (location.protocol === "file:") {
     return page in iclExcerpts ? new Response(iclExcerpts[page]) : fetchPage(address, ...options);
   };
 }
+
+// A user's own texts lie beside the published folder, where only their own machine has them.
+function iclShowTexts(version, outputs) {
+  document.querySelectorAll(`[data-texts="${version}"]`).forEach((slot, at) => {
+    slot.replaceWith(document.createRange().createContextualFragment(outputs[at]));
+  });
+}
+
+document.addEventListener("DOMContentLoaded", () => {
+  const src = document.querySelector("[data-texts]")?.dataset.source;
+  if (src && ["", "localhost", "127.0.0.1"].includes(location.hostname)) {
+    document.head.append(Object.assign(document.createElement("script"), { src }));
+  }
+});

@@ -84,8 +84,12 @@ def _number(notebook: Any) -> Contents:
                 link = f'See <a href="#{target}">{kind} {counts[kind]}</a>.'
                 html = html.replace(cards.SEE, link)
             output.data["text/html"] = html
-            output.metadata.pop("icl", None)
     return contents
+
+
+def drop_metadata(notebook: Any) -> None:
+    for output in (output for cell in notebook.cells for output in cell.get("outputs", ())):
+        output.get("metadata", {}).pop("icl", None)
 
 
 def _image_links(name: str, figure: Spec) -> str:

@@ -1,26 +1,27 @@
 """A chapter's result files: written whole or not at all, read back, and merged across runs."""
 
 import json
-import os
 import re
-import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import datetime
 from pathlib import Path
-from tempfile import mkdtemp
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
 from filelock import FileLock
 
+from icl_utils.addresses import redacted
 from icl_utils.errors import UserError
 from icl_utils.report import prompts
 from icl_utils.report.claims import COLUMNS, TEXT_COLUMNS, completed
 from icl_utils.report.prompts import Parts
+from icl_utils.written import LOCK, Folder, earlier
 
 FORMAT = 1
+# run.json comes last, since it shows that the others are there.
+FILES = ("items.parquet", "prompts.parquet", "summary.csv", "claims.csv", "notes.json", "run.json")
 SUMMARY_COLUMNS = ["model", "dataset", "metric", "value", "low", "high", "n"]
 
 _FORMULA = re.compile(r"^(?='*[=+\-@\t\r])")
@@ -80,13 +81,14 @@ def summary_table(parts: Sequence[list[dict[str, Any]]]) -> pd.DataFrame:
     return table.drop_duplicates(ignore_index=True) if len(parts) > 1 else table
 
 
-def to_csv(table: pd.DataFrame) -> str:
+def to_csv(table: pd.DataFrame, header: bool = True) -> str:
     """CSV in which no text can be taken for a formula by a spreadsheet."""
 
     def defuse(value: Any) -> Any:
         return _FORMULA.sub("'", value) if isinstance(value, str) else value
 
-    return table.map(defuse).rename(columns=defuse).to_csv(index=False, lineterminator="\r\n")
+    defused = table.map(defuse).rename(columns=defuse)
+    return defused.to_csv(index=False, header=header, lineterminator="\r\n")
 
 
 def read_csv(path: Path) -> pd.DataFrame:
@@ -112,62 +114,62 @@ def replacement_notice(out: Path, chapter: str, models: Sequence[str] | None) ->
     ) * bool(lost)
 
 
+def check_results(out: Path, chapter: str) -> None:
+    """Refuse if saving this chapter would replace a file of the user's."""
+    folder = Folder(out / "results" / chapter)
+    if not folder.recorded and "format_version" in _described(out, chapter):
+        folder.adopt(FILES, earlier(out) / "results" / chapter)
+    folder.check(FILES)
+
+
 def write_results(results: Results, out: Path) -> str:
-    """Results of another run are moved aside, and the message that comes back says where."""
-    folder = out / "results" / results.chapter
-    new, old = _beside(folder, "new"), _beside(folder, "old")
+    """Results of another run are kept aside, and the message that comes back says where."""
+    folder, place = out / "results" / results.chapter, Path("results", results.chapter)
     run = {"format_version": FORMAT, "chapter": results.chapter}
-    run |= results.runs[0] if len(results.runs) == 1 else {"runs": results.runs}
+    run |= redacted(results.runs[0] if len(results.runs) == 1 else {"runs": results.runs})
     run |= {"models": results.models, "datasets": results.datasets, "findings": results.findings}
-    run |= {"failed": results.failed, "unavailable": results.unavailable, "answer": results.answer}
+    run |= {"failed": redacted(results.failed), "unavailable": results.unavailable}
+    run["answer"] = results.answer
     run["experiments"] = sorted(results.items.get("experiment", pd.Series()).dropna().unique())
-    aside = None
+    contents = (
+        results.items.to_parquet(index=False),
+        prompts.as_table(results.prompts).to_parquet(index=False),
+        to_csv(results.summary).encode(),
+        to_csv(results.claims).encode(),
+        _to_json(results.noted),
+        _to_json(run),
+    )
+    message = ""
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder.parent / ".lock"):
-            shutil.rmtree(new, ignore_errors=True)
-            new.mkdir()
-            for name, content in {
-                "items.parquet": results.items.to_parquet(index=False),
-                "prompts.parquet": prompts.as_table(results.prompts).to_parquet(index=False),
-                "summary.csv": to_csv(results.summary).encode(),
-                "claims.csv": to_csv(results.claims).encode(),
-                "notes.json": _to_json(results.noted),
-                "run.json": _to_json(run),
-            }.items():
-                with (new / name).open("wb") as file:
-                    file.write(content)
-                    file.flush()
-                    os.fsync(file.fileno())
-            if (earlier := find_results(out, results.chapter)) and _would_lose(
-                _described(out, results.chapter), json.loads(_to_json(run))
-            ):
-                (out / "earlier").mkdir(exist_ok=True)
-                aside = Path(
-                    mkdtemp(prefix=f"{datetime.now():%Y-%m-%d-%H%M%S}-", dir=out / "earlier")
-                )
-                aside.chmod(out.stat().st_mode)
-                shutil.copytree(earlier, aside / "results" / results.chapter)
-            # Stopped between the two renames, the finished results are still found as `old`.
-            if folder.exists():
-                shutil.rmtree(old, ignore_errors=True)
-                folder.rename(old)
-            new.rename(folder)
-            shutil.rmtree(old, ignore_errors=True)
+        with (
+            FileLock(folder.parent / LOCK),
+            TemporaryDirectory(prefix=".icl-book-", dir=folder.parent) as scratch,
+        ):
+            check_results(out, results.chapter)
+            if found := find_results(out, results.chapter):
+                files = {name: found / name for name in FILES if (found / name).is_file()}
+                if _would_lose(_described(out, results.chapter), json.loads(contents[-1])):
+                    Folder((aside := earlier(out)) / place).write(files)
+                    message = f"The earlier results are kept: `icl-book build {aside}` shows them."
+                if found == folder:  # readers take this copy until every file is replaced
+                    Folder(Path(scratch, "copy")).write(files)
+                    Path(scratch, "copy").rename(_spare(folder))
+            Folder(folder).write(dict(zip(FILES, contents, strict=True)))
+            if found:
+                _spare(folder).rename(Path(scratch, "spare"))
     except OSError as error:
         raise UserError(
             f"Cannot write {folder} ({error.strerror}). Check that the disk has room and the "
             "folder can be written, then run again: earlier results and finished work are kept."
         ) from None
-    return f"The results that these replace are kept: `icl-book build {aside}` shows them." * bool(
-        aside
-    )
+    return message
 
 
 def _described(out: Path, chapter: str) -> dict[str, Any]:
-    with suppress(OSError, ValueError):
+    with suppress(OSError, ValueError, TypeError):
         if folder := find_results(out, chapter):
-            return json.loads((folder / "run.json").read_bytes())
+            return dict(json.loads((folder / "run.json").read_bytes()))
     return {}
 
 
@@ -184,7 +186,7 @@ def _would_lose(old: dict[str, Any], new: dict[str, Any]) -> bool:
 
 def find_results(out: Path, chapter: str) -> Path | None:
     folder = out / "results" / chapter
-    return next((f for f in (folder, _beside(folder, "old")) if f.is_dir()), None)
+    return next((f for f in (_spare(folder), folder) if (f / "run.json").is_file()), None)
 
 
 def read_results(folder: Path) -> Results:
@@ -208,21 +210,24 @@ def read_results(folder: Path) -> Results:
             findings=run.pop("findings"),
             answer=run.pop("answer", ""),
             prompts=prompts.from_table(pd.read_parquet(texts)) if texts.exists() else {},
-            runs=run.get("runs", [run]),
+            runs=redacted(run.get("runs", [run])),
             noted=json.loads((folder / "notes.json").read_bytes()),
         )
     except UserError:
         raise
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise UserError(
-            f"The results in {folder} are damaged ({str(error)[:120]}). Run the chapter again: "
-            "its model calls are in the store."
+            f"The results in {folder} are damaged ({str(error)[:120]}). Move that folder away, "
+            "and run the chapter again: its model calls are in the store."
         ) from None
 
 
 def _known(name: str, data: dict[str, Any]) -> dict[str, Any]:
-    """Where results do not say which benchmark a dataset is, its name does."""
-    return {"known_as": name if data.get("origin") in ("published", "stand-in") else None} | data
+    """Where results do not say which benchmark a dataset is, its name does. Likewise, a notice
+    says which column its texts were in."""
+    said = re.search(r"Texts are from the column (['\"])(.*?)\1", " ".join(data.get("notices", ())))
+    known_as = name if data.get("origin") in ("published", "stand-in") else None
+    return {"known_as": known_as} | ({"text_column": said[2]} if said else {}) | data
 
 
 def open_results(outs: Sequence[str], chapter: str) -> Results:
@@ -277,8 +282,8 @@ def _shortest(name: str, names: set[str]) -> str:
     return name
 
 
-def _beside(folder: Path, state: str) -> Path:
-    return folder.with_name(f".{folder.name}.{state}")
+def _spare(folder: Path) -> Path:
+    return folder.with_name(f".{folder.name}.old")
 
 
 def _to_json(value: Any) -> bytes:
@@ -287,5 +292,4 @@ def _to_json(value: Any) -> bytes:
             return f"a DataFrame of {len(other)} rows"
         return other.tolist() if hasattr(other, "tolist") else str(other)
 
-    text = json.dumps(value, indent=1, ensure_ascii=False, default=plain)
-    return re.sub(r'(https?://)[^/@\s"]+@', r"\1", text).encode()  # a URL may hold a password
+    return json.dumps(value, indent=1, ensure_ascii=False, default=plain).encode()

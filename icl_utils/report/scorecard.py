@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from html import escape
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 import pandas as pd
@@ -41,8 +42,9 @@ class Page:
     chapter: str
     title: str
     results: Results | None = None
-    failed: bool = False
+    failed: str = ""  # why it could not be shown
     figures: Mapping[str, str] = field(default_factory=dict)  # the anchor of each claim's figure
+    drawn: Mapping[str, Any] = field(default_factory=dict)  # each figure, by the name of its files
 
     @property
     def address(self) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 from IPython.display import HTML, display
 
+from icl_utils.addresses import redacted
 from icl_utils.report import cards, downloads, markup, reference
 from icl_utils.report.markup import text
 from icl_utils.report.results import Results
@@ -57,7 +58,7 @@ def prompt(content: str, answer: str = "", title: str = "") -> None:
         )
     marked = f"<mark>{escape(answer)}</mark>" if answer else ""
     heading = f'<p class="icl-caption"><strong>{text(title)}</strong></p>' if title else ""
-    _html(f'{heading}<div class="icl-prompt">{body}{marked}</div>')
+    _html(f'{heading}<div class="icl-prompt">{body}{marked}</div>', "icl-quote")
 
 
 def provenance(results: Results) -> None:
@@ -152,10 +153,11 @@ _PRIVATE = {
 
 def _shown(value: Any) -> str:
     if isinstance(value, dict):
-        return "; ".join(f"{_shown(key)}: {_shown(inner)}" for key, inner in value.items())
+        pairs = ((key, inner) for key, inner in value.items() if key not in _PRIVATE)
+        return "; ".join(f"{_shown(key)}: {_shown(inner)}" for key, inner in pairs)
     if isinstance(value, list):
         return ", ".join(map(_shown, value))
-    shown = "" if value is None else str(value)
+    shown = "" if value is None else redacted(str(value))
     return shown.rsplit("/", 1)[-1] if shown.startswith(("/", "~")) else shown.replace("\n", "\\n")
 
 

@@ -9,7 +9,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 from bs4 import BeautifulSoup
 
-from icl_utils.report import browser
+from icl_utils.report import browser, prompts
 from icl_utils.report.results import Results, to_csv
 
 _HERE = Path(__file__).parent
@@ -31,12 +31,12 @@ def add_static(static: Path) -> None:
     (static / "excerpts.js").touch()
 
 
-def add_items(html: Path, results: Results, saved: Path) -> None:
+def add_items(parent: Path, results: Results) -> None:
     """Every item of a chapter, which its browser links to."""
-    folder = html / browser.FOLDER / results.chapter
+    folder = parent / results.chapter
     folder.mkdir(parents=True)
-    for name in ("items.parquet", "prompts.parquet"):
-        shutil.copyfile(saved / name, folder / name)
+    results.items.to_parquet(folder / "items.parquet", index=False)
+    prompts.as_table(results.prompts).to_parquet(folder / "prompts.parquet", index=False)
     with ZipFile(folder / "items.zip", "w", ZIP_DEFLATED) as archive:
         archive.writestr(f"{results.chapter}_items.csv", to_csv(results.items).encode("utf-8-sig"))
 

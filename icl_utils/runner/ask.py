@@ -4,11 +4,13 @@ import argparse
 import json
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 from icl_utils.errors import UserError
+from icl_utils.written import check_target, growing
 
 if TYPE_CHECKING:
     from icl_utils.kbqa.asking import Answer, Answerer
@@ -24,6 +26,7 @@ def add_arguments(add: Callable[..., Any]) -> None:
     add("--examples", required=True, metavar="FILE", help="a table of question and answers")
     add("--questions", metavar="FILE", help="a table with a column `question`")
     add("--to", type=Path, metavar="FILE", help="write the answers to a .csv or .json file")
+    add("--out", type=Path, default="out", metavar="DIR", help="keeps the work on --questions")
     add("--save-forms", type=Path, metavar="FILE", help="write the examples with their forms")
     add("--min-confidence", type=float, metavar="P", help='say "I can\'t tell" below this')
     add("--model", default=MODEL, metavar="NAME", help=f"default: {MODEL}")
@@ -36,7 +39,7 @@ def add_arguments(add: Callable[..., Any]) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    """The status is 1 if a lone question gets no answer."""
+    """The status is 1 if a lone question, or every one of a file, gets no answer."""
     _check(options)
     from icl_utils.kbqa import asking, open_kb
     from icl_utils.kbqa.method.examples import read_questions
@@ -52,32 +55,34 @@ def run(options: argparse.Namespace) -> int:
     listed, notices = list["Question"](), list[str]()
     if options.questions:
         listed, notices = read_questions(options.questions, kb, options.encoding, bare=True)
-    least = options.min_confidence
+    least, store = options.min_confidence, options.out / "store" if listed else None
     answerer = asking.Answerer(
         kb,
         options.examples,
-        lambda: load_model(options.model, base_url=options.base_url, chat=options.chat),
+        lambda: load_model(
+            options.model, store=store, base_url=options.base_url, chat=options.chat
+        ),
         min_confidence=asking.MIN_CONFIDENCE if least is None else least,
         encoding=options.encoding,
         held_out=[question for question in listed if question.answers],
     )
     _tell(*answerer.notices, *notices)
     if options.save_forms:
-        _save(answerer.examples.table().to_dict("records"), options.save_forms)
+        with _writing(options.save_forms) as write:
+            for row in answerer.examples.table().to_dict("records"):
+                write(row)
     elif any(finding.rivals or not finding.form for finding in answerer.examples.findings.values()):
         _tell("To see and correct the forms that were found, add --save-forms FILE.csv.")
     if listed:
         return _answer_all(answerer, listed, options.to)
     single = options.question is not None
-    records = []
-    try:
-        for question in [options.question] if single else () if options.save_forms else _typed():
+    if not single and options.save_forms:
+        return 0
+    with _writing(options.to) if options.to else nullcontext(lambda record: None) as write:
+        for question in [options.question] if single else _typed():
             _show(found := answerer.answer(question), in_full=single)
-            records.append(_record(question, found))
-    finally:
-        if options.to and records:
-            _save(records, options.to)
-    return int(single and bool(records[0]["reason"]))
+            write(_record(question, found))
+    return int(single and bool(found.reason))
 
 
 def _check(options: argparse.Namespace) -> None:
@@ -89,13 +94,10 @@ def _check(options: argparse.Namespace) -> None:
     for path in (path.expanduser() for path in (options.to, options.save_forms) if path):
         if path.suffix.lower() not in (".csv", ".json"):
             raise UserError(f"The name {path.name} must end in .csv or .json.")
-        if not path.parent.is_dir() or path.is_dir():
-            raise UserError(f"Cannot write {path}. Name a file in a folder that exists.")
         if path.resolve() in taken:
             raise UserError(f"{path} is named twice, and would be overwritten. Use another name.")
         taken.append(path.resolve())
-    if options.save_forms and options.save_forms.expanduser().exists():
-        raise UserError(f"{options.save_forms} exists, and may hold corrections. Use another name.")
+        check_target(path)
 
 
 def _conventions(text: str | None) -> Any:
@@ -113,7 +115,7 @@ def _typed() -> Iterator[str]:
         yield from filter(None, map(str.strip, sys.stdin))
         return
     _tell("Type a question, or an empty line to stop.")
-    with suppress(EOFError):
+    with suppress(EOFError, KeyboardInterrupt):
         while question := input("? ").strip():
             yield question
 
@@ -123,24 +125,22 @@ def _answer_all(answerer: "Answerer", questions: list["Question"], target: Path 
     from icl_utils.lm.progress import loop_bar
 
     records, kb = [], answerer.kb
-    try:
-        with loop_bar(len(questions), "Answering") as bar:
-            for question in questions:
-                record = _record(question.text, found := answerer.answer(question.text))
-                if question.answers:
-                    rule, gold = answerer.examples.exclude_topic, question.answers[0]
-                    ids = kb.execute(found.form, rule) if found.form else ()
-                    record |= {"expected": sorted(gold), "right": GoldAnswers(kb, gold).are(ids)}
-                records.append(record)
-                bar.update()
-    finally:  # Ctrl-C or a dead endpoint loses nothing that was answered
-        if records:
-            _save(records, target)
+    marked = {"expected": None, "right": None} if any(q.answers for q in questions) else {}
+    with _writing(target) as write, loop_bar(len(questions), "Answering") as bar:
+        for question in questions:
+            record = _record(question.text, found := answerer.answer(question.text)) | marked
+            if question.answers:
+                rule, gold = answerer.examples.exclude_topic, question.answers[0]
+                ids = kb.execute(found.form, rule) if found.form else ()
+                record |= {"expected": sorted(gold), "right": GoldAnswers(kb, gold).are(ids)}
+            records.append(record)
+            write(record)
+            bar.update()
     refused = sum(bool(record["reason"]) for record in records)
     _tell(f"{len(records) - refused:,} of {len(records):,} questions were answered.")
-    if marks := [record["right"] for record in records if "right" in record]:
+    if marks := [bool(record["right"]) for record in records if record.get("expected")]:
         _tell(f"{sum(marks):,} of the {len(marks):,} with known answers are exactly right.")
-    return 0
+    return int(refused == len(records))
 
 
 def _record(question: str, found: "Answer") -> dict[str, Any]:
@@ -156,8 +156,9 @@ def _record(question: str, found: "Answer") -> dict[str, Any]:
     }
 
 
-def _save(records: list[dict[str, Any]], target: Path | None) -> None:
-    """With no target, CSV goes to the standard output."""
+@contextmanager
+def _writing(target: Path | None) -> Iterator[Callable[[dict[str, Any]], None]]:
+    """Yield a function that writes a record at once. With no target, CSV is printed."""
     import pandas as pd
 
     from icl_utils.kbqa.method.examples import answer_cell
@@ -170,19 +171,30 @@ def _save(records: list[dict[str, Any]], target: Path | None) -> None:
             )
         return value
 
-    if target and target.suffix.lower() == ".json":
-        text, encoding = json.dumps(records, ensure_ascii=False, indent=1), "utf-8"
-    else:  # Excel needs the byte-order mark
-        text, encoding = to_csv(pd.DataFrame(records).map(cell)), "utf-8-sig"
+    def write(file: TextIO, record: dict[str, Any]) -> None:
+        if as_json:
+            text = json.dumps(record, ensure_ascii=False, indent=1)
+            text = f"{',' if written else '['}\n{text}"
+        else:
+            text = to_csv(pd.DataFrame([record]).map(cell), header=not written)
+        print(text, end="", file=file, flush=True)
+        written.append(record)
+
+    written: list[dict[str, Any]] = []
+    as_json = bool(target and target.suffix.lower() == ".json")
     if not target:
-        print(text, end="")
+        yield partial(write, sys.stdout)
         return
-    try:
-        target.expanduser().write_text(text, encoding, errors="replace", newline="")
-    except OSError as error:
-        print(text)
-        raise UserError(f"Cannot write {target} ({error.strerror}), so it is printed.") from None
-    _tell(f"Wrote {len(records):,} row(s) to {target}.")
+    encoding = "utf-8" if as_json else "utf-8-sig"  # Excel needs the byte-order mark
+    with (
+        growing(target.expanduser()) as path,
+        path.open("w", encoding=encoding, errors="replace", newline="") as file,
+    ):
+        yield partial(write, file)
+        if not written:
+            raise UserError(f"There was no question, so {target} was not written.")
+        file.write("\n]\n" * as_json)
+    _tell(f"Wrote {len(written):,} row(s) to {target}.")
 
 
 def _show(found: "Answer", in_full: bool) -> None:

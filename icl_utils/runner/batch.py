@@ -7,12 +7,27 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import monotonic
 
+import nbformat
+
 from icl_utils.errors import UserError
-from icl_utils.report.results import find_results, replacement_notice
-from icl_utils.runner.execute import execute
+from icl_utils.report.results import check_results, find_results, replacement_notice
+from icl_utils.runner.execute import execute, is_of_a_release, notebook_files
 from icl_utils.runner.fetch import needs
-from icl_utils.runner.presets import Execution
+from icl_utils.runner.presets import Execution, read_notebook
 from icl_utils.runner.project import SCRATCH_VARIABLE
+from icl_utils.written import Folder, earlier
+
+
+def check(executions: Sequence[Execution], out: Path) -> None:
+    """Refuse now if a file of the user's stands where one of the run's would go."""
+    folder = Folder(out / "notebooks")
+    for execution in executions:
+        for name in notebook_files(execution):
+            with suppress(OSError, UserError):
+                if is_of_a_release(read_notebook(folder.path / name)):
+                    folder.adopt([name], earlier(out) / "notebooks")
+            folder.check([name])
+        check_results(out, execution.chapter)
 
 
 def run(executions: Sequence[Execution], out: Path) -> tuple[list[str], bool]:
@@ -26,8 +41,9 @@ def run(executions: Sequence[Execution], out: Path) -> tuple[list[str], bool]:
             print(f"[{number}/{len(executions)}] {chapter}", flush=True)
             before = _saved_at(out, chapter)
             try:
-                target = out / "notebooks" / execution.notebook.name
-                execute(execution, target, {SCRATCH_VARIABLE: scratch})
+                folder, (name, unfinished) = Folder(out / "notebooks"), notebook_files(execution)
+                executed = execute(execution, {SCRATCH_VARIABLE: scratch}, failures=folder)
+                folder.write({name: nbformat.writes(executed).encode()}, drop=[unfinished])
                 print(f"{chapter} finished in {monotonic() - start:.0f} s", flush=True)
             except UserError as error:
                 failed.append(chapter)

@@ -18,7 +18,7 @@ from icl_utils.evidence.rows import as_table, joined
 from icl_utils.lm import LanguageModel
 from icl_utils.lm.progress import announce, loop_bar
 from icl_utils.report import prompts
-from icl_utils.report.results import Results, replacement_notice
+from icl_utils.report.results import Results, check_results, replacement_notice
 from icl_utils.runner import models, namespace
 from icl_utils.runner.parameters import DATA_OPTIONS, SHARED
 from icl_utils.runner.project import NAME_VARIABLE, default_out
@@ -90,7 +90,9 @@ class Bench:
         options, store = models.options_of(self.settings(models.name_of(model))), self.out / "store"
         if self.plan:
             return self.plan.load_model(models.name_of(model), store, options)
-        return models.get(model, options, store, self._revisions)
+        lm = models.get(model, options, store, self._revisions)
+        lm.doubt()
+        return lm
 
     def prepare(self, record: Record) -> None:
         """Before the first model loads, say all that is already known to be amiss."""
@@ -98,6 +100,7 @@ class Bench:
         models.release(keep=set(map(models.name_of, given)))
         if self.plan:
             return
+        check_results(self.out, self.results.chapter)
         if NAME_VARIABLE not in os.environ:  # `icl-book run` has said it
             self.tell(
                 replacement_notice(self.out, self.results.chapter, [*map(models.name_of, given)])
@@ -122,6 +125,7 @@ class Bench:
         self.read.clear()
         pairs = self.pairs()
         self.prepare(record)
+        record.data = self._data()
         record.rows = {(models.name_of(model), data.name): [] for model, data in pairs}
         # Where models do not fit side by side, starting with the one at hand saves a load.
         for model, data in (
@@ -202,7 +206,7 @@ class Bench:
         if not checked:
             return
         self.refresh()
-        now = self.settings()
+        now, data = self.settings(), self._data()
         stale = {
             record.name: changed
             for record in checked
@@ -210,6 +214,7 @@ class Bench:
                 changed := [
                     n for n, was in record.parameters.items() if _fingerprint(now.get(n)) != was
                 ]
+                + [n for n, was in record.data.items() if data.get(n, was) != was]
             )
         }
         if stale:
@@ -218,6 +223,9 @@ class Bench:
                 f"{_quoted(changed)} changed after {_quoted(stale)} ran. Run those cells again "
                 "(finished work is kept), or put the value back."
             )
+
+    def _data(self) -> dict[str, Any]:
+        return {name: data.get("fingerprint") for name, data in self.results.datasets.items()}
 
     def tell(self, message: str) -> None:
         if message and message not in self._told:
@@ -268,6 +276,8 @@ class Bench:
         settings = self.settings()
         options = {name: settings[name] for name in DATA_OPTIONS if settings[name] is not None}
         key = _fingerprint([source, settings["data_dir"], options, self._loader_options()])
+        if NAME_VARIABLE not in os.environ:  # one command keeps to the files as it found them
+            key += repr(list(_stamps([source, self._loader_options()], settings["data_dir"])))
         if key not in self._loaded:
             options |= self._loader_options()
             try:
@@ -309,6 +319,18 @@ def _fingerprint(value: Any) -> str:
         return str(other) if isinstance(other, Path) else id(other)
 
     return json.dumps(value, default=identity, skipkeys=True)
+
+
+def _stamps(source: Any, data_dir: str | None) -> Iterator[tuple[int, int]]:
+    """The size and time of change of each file that a source names."""
+    if isinstance(source, dict | list | tuple):
+        for inner in source.values() if isinstance(source, dict) else source:
+            yield from _stamps(inner, data_dir)
+    elif isinstance(source, str | Path) and source:
+        for root in filter(None, (".", data_dir or os.environ.get("ICL_BOOK_DATA"))):
+            path = Path(os.path.expanduser(root), os.path.expanduser(source))
+            for file in filter(os.path.isfile, path.rglob("*") if os.path.isdir(path) else [path]):
+                yield file.stat().st_size, file.stat().st_ctime_ns
 
 
 def _same(first: list[pd.DataFrame], second: list[pd.DataFrame]) -> bool:

@@ -1,110 +1,179 @@
 """Build the HTML report from saved results: show each notebook again, then run jupyter-book."""
 
-import shutil
+import re
 import subprocess
 import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
 from os import cpu_count
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import nbformat
 import yaml
 
 from icl_utils.errors import UserError
-from icl_utils.report import pages, printed, site
+from icl_utils.report import browser, pages, printed, site, texts
 from icl_utils.report.results import find_results, read_results
 from icl_utils.report.scorecard import Page, scorecard
-from icl_utils.runner.execute import execute
+from icl_utils.runner.execute import execute, is_of_a_release, without_credentials
 from icl_utils.runner.presets import Execution, is_chapter, is_optional, read_notebook
 from icl_utils.runner.project import copy, notebooks
+from icl_utils.written import Folder, earlier, files_in
 
 _JUPYTER_BOOK = "from jupyter_book.cli.main import main; main()"
+_READING = re.compile(
+    r"\.([ct]sv|txt|jsonl?|parquet|xlsx?|nt|ttl)\b|\b(load|open|read)\w*\(|Chapter\("
+)
+_OF_A_CHAPTER = re.compile(r"chapters/[^/]+\.html|items/[^/]+/(items|prompts)\.(parquet|zip)")
+
+
+def check(project: Path, out: Path) -> None:
+    """Refuse now if a file of the user's stands where a page would go."""
+    html = Folder(out / "html")
+    if not _is_of_a_release(html):
+        book = [name for name in files_in(project / "book") if name.endswith(".md")]
+        names = [f"{name.removesuffix('.md')}.html" for name in (*book, "search", "genindex")]
+        names += [f"chapters/{chapter}.html" for chapter in notebooks(project)]
+        html.check([*names, *html.recorded])
+    Folder(out / texts.FOLDER).check(Folder(out / texts.FOLDER).recorded)
 
 
 def build(
-    project: Path, sources: Sequence[Path], out: Path, figures: Path | None = None
+    project: Path,
+    sources: Sequence[Path],
+    out: Path,
+    figures: bool = False,
+    with_texts: bool = False,
 ) -> tuple[Path, dict[str, str]]:
-    """The report's front page, and why any chapter could not be shown.
+    """The report's front page, and why any chapter could not be shown."""
+    check(project, out)
+    with TemporaryDirectory() as scratch:
+        stage = Path(scratch)
+        book = stage / "book"
+        copy(project / "book", book)
+        copy(project / "_config.yml", book / "_config.yml")
+        site.add_static(book / "_static")
+        for folder in (book / "chapters", stage / texts.FOLDER, stage / "figures"):
+            folder.mkdir(exist_ok=True)
+        chapters = {
+            chapter: path
+            for chapter, path in notebooks(project).items()
+            if not is_optional(path) or any(has_run(chapter, source) for source in sources)
+        }
+        failed = Folder(out / "notebooks")
+        with ThreadPoolExecutor(min(4, cpu_count() or 1)) as pool:
+            page = partial(_page, sources, stage, failed, with_texts)
+            made = list(pool.map(page, chapters, chapters.values()))
+        (book / "_scorecard.html").write_text(scorecard(made), "utf-8")
+        _list_chapters(book / "_toc.yml", list(chapters))
+        html = _jupyter_book(book)
+        for results in (page.results for page in made if page.results):
+            public = results if with_texts else texts.public(results)
+            site.add_items(html / browser.FOLDER, public)
+            if public is not results:
+                site.add_items(stage / texts.FOLDER, results)
+        _publish(files_in(html), files_in(stage / texts.FOLDER), out)
+        if figures and (drawn := {name: f for page in made for name, f in page.drawn.items()}):
+            printed.write(drawn, stage / "figures")
+            files, target = files_in(stage / "figures"), Folder(out / "figures")
+            if not target.recorded:
+                target.adopt(files, earlier(out) / "figures")
+            target.write(files)
+    return out / "html" / "index.html", {page.chapter: page.failed for page in made if page.failed}
 
-    With `figures`, every figure is written to that folder too.
-    """
-    stage = out / ".build"
-    shutil.rmtree(stage, ignore_errors=True)
-    stage.mkdir(parents=True)
-    book = stage / "book"
-    copy(project / "book", book)
-    copy(project / "_config.yml", book / "_config.yml")
-    site.add_static(book / "_static")
-    (book / "chapters").mkdir(exist_ok=True)
 
-    chapters = {
-        chapter: path
-        for chapter, path in notebooks(project).items()
-        if not is_optional(path) or any(has_run(chapter, source) for source in sources)
-    }
-    failures: dict[str, str] = {}
-    drawn: dict[str, printed.Spec] = {}
+def _page(
+    sources: Sequence[Path],
+    stage: Path,
+    failures: Folder,
+    with_texts: bool,
+    chapter: str,
+    notebook: Path,
+) -> Page:
+    target = stage / "book" / "chapters" / f"{chapter}.ipynb"
+    title, cause = pages.title(read_notebook(notebook)) or chapter, ""
+    state = f"This chapter has not been run. To add it: `icl-book run {chapter}`."
+    try:
+        if shown := _shown(chapter, notebook, sources, stage, failures):
+            results = read_results(saved) if (saved := find_results(stage, chapter)) else None
+            private = texts.private_datasets(results) if results else _reads_files(shown)
+            finder = texts.Finder(results) if results and private and not with_texts else None
+            if results and finder:
+                results.answer = "" if finder.finds(results.answer) else results.answer
+                results.findings = [said for said in results.findings if not finder.finds(said)]
+            contents = pages.make_page(shown, chapter, results.answer if results else "")
+            if private and not with_texts and (script := texts.withhold(shown, chapter, finder)):
+                (stage / texts.FOLDER / f"{chapter}.js").write_bytes(script)
+            pages.drop_metadata(shown)
+            nbformat.write(shown, target)
+            return Page(chapter, title, results, figures=contents.claims, drawn=contents.figures)
+    except UserError as error:
+        cause = str(error)
+        state = "This chapter's results could not be shown. `icl-book build` says why."
+    cell = nbformat.v4.new_markdown_cell(f"# {title}\n\n{state}")
+    nbformat.write(nbformat.v4.new_notebook(cells=[cell]), target)
+    return Page(chapter, title, failed=cause)
 
-    def page(chapter: str) -> Page:
-        notebook, target = chapters[chapter], book / "chapters" / f"{chapter}.ipynb"
-        title = pages.title(read_notebook(notebook)) or chapter
-        state = f"This chapter has not been run. To add it: `icl-book run {chapter}`."
-        try:
-            if shown := _shown(chapter, notebook, sources, stage):
-                results = read_results(saved) if (saved := find_results(stage, chapter)) else None
-                contents = pages.make_page(shown, chapter, results.answer if results else "")
-                nbformat.write(shown, target)
-                drawn.update(contents.figures)
-                return Page(chapter, title, results, figures=contents.claims)
-        except UserError as error:
-            failures[chapter] = str(error)
-            state = "This chapter's results could not be shown. `icl-book build` says why."
-        cell = nbformat.v4.new_markdown_cell(f"# {title}\n\n{state}")
-        nbformat.write(nbformat.v4.new_notebook(cells=[cell]), target)
-        return Page(chapter, title, failed=chapter in failures)
 
-    with ThreadPoolExecutor(min(4, cpu_count() or 1)) as pool:
-        made = list(pool.map(page, chapters))
-    (book / "_scorecard.html").write_text(scorecard(made), "utf-8")
-    _list_chapters(book / "_toc.yml", list(chapters))
+def _reads_files(notebook: Any) -> bool:
+    """For a notebook that is no `Chapter`, and so does not say whose data it shows."""
+    return any(_READING.search(cell.source) for cell in notebook.cells if cell.cell_type == "code")
 
+
+def _jupyter_book(book: Path) -> Path:
     command = [sys.executable, "-c", _JUPYTER_BOOK, "build", str(book), "--quiet"]
     done = subprocess.run(command, capture_output=True, text=True, errors="replace")
     if done.returncode:
         cause = "\n".join(done.stderr.strip().splitlines()[-6:])
         raise UserError(f"jupyter-book failed, and the earlier report is kept:\n{cause}")
     print(done.stderr, end="", file=sys.stderr)
-    html = book / "_build" / "html"
-    site.finish(html)
-    for results in (page.results for page in made if page.results):
-        site.add_items(html, results, stage / "results" / results.chapter)
-    if (out / "html").exists():
-        (out / "html").rename(stage / "old")
-    html.rename(out / "html")
-    if not failures:
-        shutil.rmtree(stage)
-    if figures and drawn:
-        printed.write(drawn, figures)
-    return out / "html" / "index.html", failures
+    site.finish(book / "_build" / "html")
+    return book / "_build" / "html"
+
+
+def _publish(report: dict[str, Path], private: dict[str, Path], out: Path) -> None:
+    html, beside = Folder(out / "html"), Folder(out / texts.FOLDER)
+    if _is_of_a_release(html):  # its chapters and items may hold private texts
+        old = [name for name in files_in(html.path) if _OF_A_CHAPTER.fullmatch(name)]
+        html.adopt([*report, *old], earlier(out) / "html")
+    html.check(report)
+    beside.write(private, drop=beside.recorded)
+    html.write(report, drop=html.recorded)
+
+
+def _is_of_a_release(html: Folder) -> bool:
+    """A report from before files were recorded."""
+    return not html.recorded and (html.path / "_static/outputs.css").is_file()
 
 
 def has_run(chapter: str, out: Path) -> bool:
-    return bool(find_results(out, chapter)) or (out / "notebooks" / f"{chapter}.ipynb").is_file()
+    return bool(find_results(out, chapter)) or bool(_executed(chapter, out))
 
 
-def _shown(chapter: str, notebook: Path, sources: Sequence[Path], stage: Path) -> Any:
+def _shown(
+    chapter: str, notebook: Path, sources: Sequence[Path], stage: Path, failures: Folder
+) -> Any:
     """The notebook with outputs, or None if it has not been run."""
     saved = [str(source) for source in sources if find_results(source, chapter)]
     if saved and is_chapter(read_notebook(notebook)):
-        target = stage / "notebooks" / notebook.name
         given = {"saved_results": saved, "out_dir": str(stage)}
-        execute(Execution(chapter, notebook, given), target, quiet=True)
-        return read_notebook(target)
+        return execute(Execution(chapter, notebook, given), quiet=True, failures=failures)
     # A notebook that cannot be shown from results appears as it was run.
-    executed = (source / "notebooks" / notebook.name for source in sources)
-    return next((read_notebook(path) for path in executed if path.is_file()), None)
+    return next(filter(None, (_executed(chapter, source) for source in sources)), None)
+
+
+def _executed(chapter: str, out: Path) -> Any:
+    """A notebook of the user's may lie there under the chapter's name."""
+    path = out / "notebooks" / f"{chapter}.ipynb"
+    with suppress(OSError, UserError):
+        notebook = read_notebook(path)
+        if path.name in Folder(path.parent).recorded or is_of_a_release(notebook):
+            return without_credentials(notebook)
+    return None
 
 
 def _list_chapters(path: Path, chapters: list[str]) -> None:

@@ -32,6 +32,7 @@ from icl_utils.runner import models, released
 from icl_utils.runner.bench import Bench
 from icl_utils.runner.project import NAME_VARIABLE
 from icl_utils.runner.run import Run
+from icl_utils.written import remember
 
 _PACKAGES = ("icl-book", "torch", "transformers", "numpy", "pandas", "scipy", "scikit-learn")
 _OF_THE_PAGE = ("saved_results", "out_dir")
@@ -257,6 +258,8 @@ class Chapter:
         # Showing saved results never replaces any.
         if not (self._saved and find_results(bench.out, results.chapter)):
             bench.tell(write_results(results, bench.out))
+            if not self._saved:  # `predict` follows only the user's own run to a server
+                remember(bench.out / "results" / results.chapter / "run.json")
         current = [found for found in self._scores.values() if not self._outdated(found.basis)]
         show_model_differences(current)
         browser.show(results)

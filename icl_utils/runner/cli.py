@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from icl_utils import __version__
+from icl_utils.addresses import redacted_text
 from icl_utils.errors import UserError
 from icl_utils.runner import ask, predict
 from icl_utils.runner.project import find_project, init, notebooks
@@ -20,7 +21,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except UserError as error:
         print(f"Error: {error}", file=sys.stderr)
     except OSError as error:
-        print(f"Error: {error}. Check the path, and that the disk has room.", file=sys.stderr)
+        print(
+            f"Error: {redacted_text(str(error))}. Check the path, and that the disk has room.",
+            file=sys.stderr,
+        )
     except KeyboardInterrupt:
         print("\nStopped. The same command goes on from here.", file=sys.stderr)
         return 130
@@ -78,6 +82,7 @@ def _parser() -> argparse.ArgumentParser:
         help="where the report goes (default: out); results there are shown too",
     )
     add("--figures", action="store_true", help="also write SVG, PNG and PDF files to OUT/figures")
+    add("--with-texts", action="store_true", help="put the texts of your own files in html/")
 
     add = _add_command(commands, "init", _init, "copy the notebooks, presets and book, to edit")
     add("folder", type=folder, metavar="DIR")
@@ -105,14 +110,17 @@ def _executions(options: argparse.Namespace) -> list[Any]:
 
 
 def _run(options: argparse.Namespace) -> int:
-    from icl_utils.runner.batch import run
+    from icl_utils.runner import batch, book
     from icl_utils.runner.sizing import sized
 
     executions = _executions(options)
     with _alone_in(options.out):
+        batch.check(executions, options.out)
+        if not options.no_book:
+            book.check(find_project(), options.out)
         if options.minutes is not None:
             executions = sized(executions, options.minutes, options.out)
-        failed, saved = run(executions, options.out)
+        failed, saved = batch.run(executions, options.out)
         status = _report([options.out], options.out) if saved and not options.no_book else 0
     if failed and len(executions) > 1:
         print(f"Failed: {', '.join(failed)}. No finished result is lost.", file=sys.stderr)
@@ -149,18 +157,18 @@ def _build(options: argparse.Namespace) -> int:
     sources = [out, *named] if options.out or not named else named
     with _alone_in(out):
         sources = list({folder.resolve(): folder for folder in sources}.values())
-        return _report(sources, out, out / "figures" if options.figures else None)
+        return _report(sources, out, options.figures, options.with_texts)
 
 
-def _report(sources: list[Path], out: Path, figures: Path | None = None) -> int:
+def _report(sources: list[Path], out: Path, figures: bool = False, with_texts: bool = False) -> int:
     from icl_utils.runner.book import build
 
     print("Building the report", flush=True)
-    page, failures = build(find_project(), sources, out, figures)
+    page, failures = build(find_project(), sources, out, figures, with_texts)
     for chapter, cause in failures.items():
         print(f"{chapter} could not be shown: {cause}", file=sys.stderr)
     if figures:
-        print(f"Figures: {figures.resolve()}")
+        print(f"Figures: {(out / 'figures').resolve()}")
     print(f"Report: {page.resolve()}", flush=True)
     return 1 if failures else 0
 
@@ -175,14 +183,13 @@ def _init(options: argparse.Namespace) -> int:
 def _alone_in(out: Path) -> Iterator[None]:
     from filelock import FileLock, Timeout
 
-    html = out / "html"
+    from icl_utils.written import LOCK
+
     if out.resolve() == find_project().resolve():
         raise UserError(f"{out} holds the notebooks, which a run would replace. Use another --out.")
-    if html.exists() and any(html.iterdir()) and not (html / "_static/book.css").exists():
-        raise UserError(f"{html} is not a report, and would be replaced. Use another --out.")
     out.mkdir(parents=True, exist_ok=True)
     try:
-        lock = FileLock(out / ".lock").acquire(blocking=False)
+        lock = FileLock(out / LOCK).acquire(blocking=False)
     except Timeout:
         raise UserError(f"Another run is writing to {out}. Wait, or use another --out.") from None
     with lock:

@@ -6,19 +6,24 @@ import os
 import re
 import sys
 from collections.abc import Mapping
-from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from uuid import uuid4
 
+import nbformat
 import papermill
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
+from papermill.iorw import papermill_io
+from papermill.translators import translate_parameters
 
+from icl_utils.addresses import redacted, redacted_text
 from icl_utils.errors import UserError
 from icl_utils.lm.progress import TERMINAL_VARIABLE, redraws
 from icl_utils.runner.presets import Execution, read_notebook
 from icl_utils.runner.project import NAME_VARIABLE
+from icl_utils.written import Folder
 
 _KERNEL_ARGUMENTS = [
     "--log-level=CRITICAL",  # or it reports its own shutdown as an error
@@ -28,14 +33,41 @@ _KERNEL_ARGUMENTS = [
 ]
 
 
+class _Memory(dict[str, str]):
+    """Where papermill writes, since its notebook holds the parameters with their credentials."""
+
+    def write(self, content: str, path: str) -> None:
+        self[path] = content
+
+    def pretty_path(self, path: str) -> str:
+        return path
+
+
+class _Log:
+    def write(self, text: str) -> None:
+        sys.stderr.write(redacted_text(text))
+
+    def flush(self) -> None:
+        sys.stderr.flush()
+
+
+_memory = _Memory()
+papermill_io.register("memory:", _memory)
+
+
+def notebook_files(execution: Execution) -> tuple[str, str]:
+    """The names of its executed notebook, and of one that failed."""
+    return f"{execution.chapter}.ipynb", f"{execution.chapter}.unfinished.ipynb"
+
+
 def execute(
     execution: Execution,
-    target: Path,
     environment: Mapping[str, str] = {},
     quiet: bool = False,
     notebook: Any = None,
-) -> None:
-    """`target` is replaced only by a notebook that ran to its end. `live` cells are left out."""
+    failures: Folder | None = None,
+) -> Any:
+    """The notebook with its outputs, less the `live` cells. One that fails goes to `failures`."""
     notebook = notebook or read_notebook(execution.notebook)
     notebook.cells = [c for c in notebook.cells if "live" not in c.metadata.get("tags", ())]
     if not any("parameters" in cell.metadata.get("tags", ()) for cell in notebook.cells):
@@ -43,37 +75,62 @@ def execute(
             if "main-parameters" in cell.metadata.get("tags", ()):
                 cell.metadata.tags.append("parameters")
     told = {NAME_VARIABLE: execution.chapter, TERMINAL_VARIABLE: "1" * redraws(), **environment}
-    unfinished = target.with_suffix(".unfinished.ipynb")
-    target.parent.mkdir(parents=True, exist_ok=True)
     for name in ("papermill", "traitlets"):  # they would repeat what is raised below
         logging.getLogger(name).setLevel(logging.CRITICAL)
+    parameters = json.loads(json.dumps(execution.parameters))  # papermill would make a tuple text
+    path, cause, log = f"memory:{uuid4()}.ipynb", "", None if quiet else _Log()
     with TemporaryDirectory() as sockets:
         try:
-            executed = papermill.execute_notebook(
+            papermill.execute_notebook(
                 notebook,
-                str(unfinished).replace("{", "{{").replace("}", "}}"),  # read as a template
-                parameters=json.loads(
-                    json.dumps(execution.parameters)
-                ),  # it would make a tuple text
+                path,
+                parameters=parameters,
                 kernel_name="python3",
                 language="python",
                 kernel_manager_class=_manager(sockets, told),
                 progress_bar=False,
                 request_save_on_cell_execute=False,
-                stdout_file=None if quiet else sys.stderr,
-                stderr_file=None if quiet else sys.stderr,
+                stdout_file=log,
+                stderr_file=log,
                 start_timeout=300,
             )
         except papermill.PapermillExecutionError as error:
-            raise UserError(_cause(error, unfinished)) from None
+            cause = _cause(error)
         except DeadKernelError:
             raise UserError(
                 "The notebook's kernel died, perhaps for lack of memory. Run the same command "
                 "again: finished work is kept."
             ) from None
-    if any(cell.metadata.papermill.status != "completed" for cell in executed.cells):
-        raise UserError(f"The notebook stopped before its end. See {unfinished}.")
-    unfinished.replace(target)
+    executed = without_credentials(nbformat.reads(_memory.pop(path), as_version=4))
+    if not cause and any(cell.metadata.papermill.status != "completed" for cell in executed.cells):
+        cause = "The notebook stopped before its end."
+    if cause and failures:
+        failures.write({(name := notebook_files(execution)[1]): nbformat.writes(executed).encode()})
+        cause += f"\nThe notebook is in {failures.path / name}."
+    if cause:
+        raise UserError(cause)
+    return executed
+
+
+def is_of_a_release(notebook: Any) -> bool:
+    """Before files were recorded, papermill wrote each notebook under this name."""
+    written = notebook.metadata.get("papermill", {}).get("output_path")
+    return str(written).endswith(".unfinished.ipynb")
+
+
+def without_credentials(notebook: Any) -> Any:
+    """Changes the notebook: its parameters, its code, and what that printed."""
+    about = notebook.metadata.get("papermill", {})
+    about.update(redacted(about))
+    for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
+        if "injected-parameters" in cell.metadata.get("tags", ()):
+            cell.source = translate_parameters("python3", "python", about.get("parameters", {}))
+        cell.source = redacted_text(cell.source)
+        for output in cell.outputs:
+            for holder in (output, output.get("data", {})):
+                said = holder.keys() & {"text", "evalue", "traceback", "text/plain"}
+                holder.update({key: redacted(holder[key]) for key in said})
+    return notebook
 
 
 def _manager(sockets: str, environment: Mapping[str, str]) -> type[AsyncKernelManager]:
@@ -92,10 +149,9 @@ def _manager(sockets: str, environment: Mapping[str, str]) -> type[AsyncKernelMa
     return Manager
 
 
-def _cause(error: papermill.PapermillExecutionError, notebook: Path) -> str:
+def _cause(error: papermill.PapermillExecutionError) -> str:
     lines = [re.sub(r"\x1b\[[0-9;]*m", "", line) for line in error.traceback]
     if lines == [f"Error: {error.evalue}"]:  # a UserError
         return error.evalue
-    cell = error.source.strip().partition("\n")[0][:60]
-    cause = f"{error.ename}: {error.evalue[:400]}, in the cell that starts `{cell}`"
-    return f"{cause}\nThe traceback is in {notebook}."
+    cell = redacted_text(error.source).strip().partition("\n")[0][:60]
+    return f"{error.ename}: {redacted_text(error.evalue)[:400]}, in the cell that starts `{cell}`"

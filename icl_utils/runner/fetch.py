@@ -10,6 +10,7 @@ from typing import Any, get_args
 
 import nbformat
 
+from icl_utils.addresses import redacted
 from icl_utils.data import Unavailable
 from icl_utils.errors import UserError
 from icl_utils.runner.execute import execute
@@ -29,9 +30,7 @@ def needs(execution: Execution, quiet: bool = False) -> dict[str, Any]:
     ask = nbformat.v4.new_code_cell(f"import {__name__}\n{__name__}.report(globals())")
     notebook.cells[last + 1 :] = [ask]
     with TemporaryDirectory() as scratch:
-        execute(
-            execution, Path(scratch, "needs.ipynb"), {SCRATCH_VARIABLE: scratch}, quiet, notebook
-        )
+        execute(execution, {SCRATCH_VARIABLE: scratch}, quiet, notebook)
         return json.loads(Path(scratch, "needs.json").read_bytes())
 
 
@@ -46,7 +45,7 @@ def report(space: dict[str, Any]) -> None:
     wanted = []
     for model in filter(lambda model: isinstance(model, str), bench.settings()["models"]):
         settings = bench.settings(model)
-        wanted.append([model, models.options_of(settings)])
+        wanted.append([model, redacted(models.options_of(settings))])
         for name, kind in space.get("__annotations__", {}).items():
             if name != "models" and Model in (kind, *get_args(kind)) and settings.get(name):
                 wanted.append([settings[name], {"encoder": True}])

@@ -11,6 +11,7 @@ import pandas as pd
 import yaml
 from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
 
+from icl_utils.addresses import redacted
 from icl_utils.errors import UserError
 from icl_utils.lm import LanguageModel
 
@@ -147,7 +148,7 @@ def _check(name: str, value: Any, kind: Any) -> Any:
             simple = isinstance(checked, list) and all(isinstance(v, str | int) for v in checked)
             return list(dict.fromkeys(checked)) if simple and name in _SETS else checked
     wanted = problem["msg"].replace("Input should", "it should")
-    raise UserError(f"`{name}` cannot be {str(problem['input'])[:80]!r}: {wanted}.")
+    raise UserError(f"`{name}` cannot be {str(redacted(problem['input']))[:80]!r}: {wanted}.")
 
 
 def _takes_list(kind: Any) -> bool:

@@ -22,7 +22,7 @@ def count(execution: Execution, scratch: str) -> dict[str, Any]:
     # Any other notebook would really run.
     if not is_chapter(read_notebook(execution.notebook)):
         return {"models": [], "undecided": []}
-    execute(execution, Path(scratch, execution.notebook.name), {PLAN_VARIABLE: scratch})
+    execute(execution, {PLAN_VARIABLE: scratch})
     return json.loads(Path(scratch, f"{execution.chapter}.json").read_bytes())
 
 

@@ -22,13 +22,14 @@ def add_arguments(add: Callable[..., Any]) -> None:
     add("--model", metavar="NAME", help="where the measured model is now, if it has moved")
     add("--device", metavar="NAME", help="in place of the comparison's")
     add("--base-url", metavar="URL", help="the server of an openai:MODEL, if it has moved")
+    add("--trust", action="store_true", help="use the server and code of another's comparison")
 
 
 def run(options: Namespace) -> int:
     from icl_utils.compare import label_file, load_labeller
     from icl_utils.lm.progress import announce
 
-    names = ("dataset", "demonstration", "model", "device", "base_url")
+    names = ("dataset", "demonstration", "model", "device", "base_url", "trust")
     given = {name: value for name in names if (value := getattr(options, name)) is not None}
     labeller = load_labeller(options.out, options.setup, **given)
     announce(" ".join([f"The set-up is {labeller.name}.", *labeller.remarks]))

@@ -28,6 +28,7 @@ class Record:
     prompts: Parts = field(default_factory=dict)
     failed: dict[str, str] = field(default_factory=dict)  # the cause, by model
     parameters: dict[str, str] = field(default_factory=dict)  # a fingerprint of each that it used
+    data: dict[str, Any] = field(default_factory=dict)  # and of each dataset
     version: object = field(default_factory=object)  # kept for as long as the rows are the same
     finished: bool = False
 
@@ -101,11 +102,12 @@ class Run:
         longest = sorted(texts, key=len, reverse=True)[:20]
         for text, length in zip(longest, lm.count_tokens(longest), strict=True):
             if limit and length and length > limit:
-                return self.notice(
-                    f"The text that starts {text[:40]!r} has {length:,} tokens, and the model's "
-                    f"context is {limit:,}. Prompts that hold such a text are counted as 'does "
-                    "not fit'. Shorten it, or use a model with a longer context."
+                self.notice(
+                    f"A text has {length:,} tokens, and the model's context is {limit:,}. Prompts "
+                    "that hold such a text are counted as 'does not fit'. Shorten it, or use a "
+                    "model with a longer context."
                 )
+                return announce(f"That text starts {text[:40]!r}.")  # a notice is published
 
     def _tell(self, kind: str, message: str) -> None:
         if (note := self._note(kind, {"message": message})) not in self._record.notes:

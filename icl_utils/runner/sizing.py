@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from hashlib import sha256
@@ -14,6 +15,7 @@ from icl_utils.evidence.verdicts import LEAST_DEMONSTRATIONS
 from icl_utils.runner.parameters import Repeats
 from icl_utils.runner.plan import count
 from icl_utils.runner.presets import Execution, parameter_types, read_notebook
+from icl_utils.written import Folder, earlier
 
 _FOR_THE_MODEL = 0.7  # of the time; the rest goes to loading, baselines and the report
 
@@ -25,6 +27,10 @@ def sized(executions: Sequence[Execution], minutes: float, out: Path) -> list[Ex
     path = out / "sizes.json"
     asked = [minutes, *([e.chapter, e.parameters | {"out_dir": None}] for e in executions)]
     key = sha256(json.dumps(asked, sort_keys=True, default=str).encode()).hexdigest()[:16]
+    folder = Folder(out)
+    if path.is_file() and re.match(rb'\{\n "[0-9a-f]{16}": \{', path.read_bytes()):
+        folder.adopt([path.name], earlier(out))
+    folder.check([path.name])
     recorded = json.loads(path.read_bytes()) if path.is_file() else {}
     if key not in recorded:
         factor = 60 * minutes * _FOR_THE_MODEL / _seconds(executions)
@@ -32,7 +38,7 @@ def sized(executions: Sequence[Execution], minutes: float, out: Path) -> list[Ex
         if factor < 1:
             least = LEAST_DEMONSTRATIONS
             print(f"No count goes below the {least} that a verdict needs, so it may take longer.")
-        path.write_text(json.dumps(recorded, indent=1), "utf-8")
+        folder.write({path.name: json.dumps(recorded, indent=1).encode()})
     for chapter, sizes in recorded[key].items():
         words = ", ".join(f"{name} {size}" for name, size in sizes.items() if name != "per_model")
         print(f"Sized to {minutes:g} minutes: {chapter} with {words or 'nothing to scale'}")

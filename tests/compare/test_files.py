@@ -2,6 +2,7 @@
 
 import csv
 import json
+import tracemalloc
 
 import openpyxl
 import pandas as pd
@@ -96,6 +97,10 @@ def test_typed_formats_keep_their_types(tmp_path):
         ),
         ("a.csv", "text,id\na,1\n,\nb,2\n", ["a", "", "b"]),
         ("a.txt", "text,id\na,1\n", ["a"]),
+        ("a.txt", "a\tb c\nd e\n", ["a\tb c", "d e"]),
+        ("a.txt", "well, question\nd e\n", ["well, question", "d e"]),
+        ("a.csv", "it is lost,T-9\nit is late,T-10\n", ["it is lost", "it is late"]),
+        ("a.csv", "gripe,no\nit is lost,9\nit is late,10\n", ["it is lost", "it is late"]),
     ],
 )
 def test_no_text_is_cut_or_lost(tmp_path, name, content, expected):
@@ -108,15 +113,17 @@ def test_no_text_is_cut_or_lost(tmp_path, name, content, expected):
     ("content", "target", "message"),
     [
         ("text\na\n", "a.csv", "is the file to label"),
-        ("text\na\n", "mine.csv", "holds no predictions"),
+        ("text\na\n", "mine.csv", "not as icl-book wrote it"),
         ("text\na\n", "b.doc", "must end in one of"),
         ("text\na\n", "no/b.csv", "There is no folder"),
         ("text\n" + "a" * 40_000, "b.xlsx", "characters a cell"),
         ("text\n", "b.csv", "has no texts"),
         ('text\n"a\nb\n', "b.csv", "quotation mark"),
         ("my card is lost\nit is late\n", "b.csv", "a heading or a text"),
+        ("ann,my card is lost\nbob,it is late\n", "b.csv", "a heading or a text"),
+        ("text,id\n,1\n,2\n", "b.xlsx", "No row of a.csv got a label"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_refusals_come_before_any_work(tmp_path, content, target, message):
     (tmp_path / "a.csv").write_text(content)
@@ -142,3 +149,57 @@ def test_rows_are_written_as_they_come_and_a_stop_leaves_no_half_file(tmp_path):
     label_file(LABELLER, tmp_path / "a.txt", tmp_path / "b.csv")
     assert [row[1] for row in rows_of(tmp_path / "b.csv")[1:]] == [f"w{n}" for n in range(100)]
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.txt", "b.csv"]
+
+
+@pytest.mark.parametrize("name", ["b.csv", "b.jsonl", "b.parquet", "b.xlsx"])
+def test_a_labelled_file_is_replaced_only_while_it_is_as_we_wrote_it(tmp_path, name):
+    source, target = tmp_path / "a.csv", tmp_path / name
+    TABLE.to_csv(source, index=False)
+    (mine := tmp_path / f"{name}.partial").write_text("mine")
+    label_file(LABELLER, source, target)
+    label_file(LABELLER, source, target)
+    target.write_bytes(corrected := target.read_bytes() + b"\n")
+    with pytest.raises(UserError, match="not as icl-book wrote it"):
+        label_file(Labeller("unused", [], None), source, target)
+    assert (target.read_bytes(), mine.read_text()) == (corrected, "mine")
+
+
+def test_a_file_that_is_saved_during_the_work_stays(tmp_path):
+    def meanwhile(texts):
+        (tmp_path / "b.csv").write_text("mine")
+        return first_word(texts)
+
+    TABLE.to_csv(tmp_path / "a.csv", index=False)
+    with pytest.raises(UserError, match="changed meanwhile"):
+        label_file(Labeller("slow", [], meanwhile), tmp_path / "a.csv", tmp_path / "b.csv")
+    assert (tmp_path / "b.csv").read_text() == "mine"
+    assert len(rows_of(tmp_path / "b.csv.partial")) == 6
+
+
+@pytest.mark.parametrize("mark", ",;")
+def test_a_cell_that_was_no_formula_does_not_become_one(tmp_path, mark):
+    lines = ["text, =h,x", "a b, =2+2,=2+3", 'c d," @x", "=1"', 'e f,"\n=4",\xa0+A1']
+    (tmp_path / "a.csv").write_text("\n".join(lines).replace(",", mark), "utf-8")
+    label_file(LABELLER, tmp_path / "a.csv", tmp_path / "b.csv")
+    assert [row[1:3] for row in rows_of(tmp_path / "b.csv")] == [
+        *(["'=h", "x"], [" =2+2", "=2+3"], [" @x", "'=1"], ["\n=4", "\xa0+A1"])
+    ]
+
+
+@pytest.mark.parametrize("stray", ["Z1048576", "XFD1048576"])
+def test_a_stray_cell_costs_no_memory(tmp_path, stray):
+    book = openpyxl.Workbook()
+    for row in (["text", "id"], ["a b", 1], ["c d", 2]):
+        book.active.append(row)
+    book.active[stray] = "oops"
+    book.save(tmp_path / "a.xlsx")
+    tracemalloc.start()
+    label_file(LABELLER, tmp_path / "a.xlsx", tmp_path / "b.csv")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert [row[2:4] for row in rows_of(tmp_path / "b.csv")[1:]] == [
+        ["", "a"],
+        ["", "c"],
+        ["oops", ""],
+    ]
+    assert peak < 20e6

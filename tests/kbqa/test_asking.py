@@ -137,15 +137,42 @@ def test_found_forms_are_saved_and_a_correction_is_heeded(run, capsys):
 
 
 def test_no_file_is_overwritten_unasked(run):
-    Path("forms.csv").touch()
+    Path("forms.csv").write_text("mine")
     for words, message in {
         ("--to", "e.csv"): "overwritten",
-        ("--save-forms", "forms.csv"): "corrections",
+        ("--save-forms", "forms.csv"): "not as icl-book wrote it",
+        ("--to", "forms.csv"): "not as icl-book wrote it",
         ("--to", "a.xlsx"): "must end in",
         ("--to", "none/a.csv"): "folder",
     }.items():
         with pytest.raises(UserError, match=message):
             run(*words, "q")
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.json"])
+def test_a_stop_keeps_what_was_answered_and_cuts_no_finished_file(run, monkeypatch, name):
+    Path("q.txt").write_text("who wrote Salt Road?\nwho wrote Low Tide?\n")
+    run("--questions", "q.txt", "--to", name)
+    finished, answer = Path(name).read_bytes(), Answerer.answer
+
+    def stopping(self, question):
+        if "Low Tide" in question:
+            raise KeyboardInterrupt
+        return answer(self, question)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Answerer, "answer", stopping)
+        run("--questions", "q.txt", "--to", name)
+    assert (
+        Path(name).read_bytes() == finished and "Ida Marsh" in Path(f"{name}.partial").read_text()
+    )
+    run("--questions", "q.txt", "--to", name)
+    assert Path(name).read_bytes() == finished and not list(Path().glob("*.partial"))
+
+
+def test_a_file_with_no_answer_at_all_is_a_failure(run):
+    Path("q.txt").write_text("who is Nobody?\n")
+    assert run("--questions", "q.txt") == 1
 
 
 def test_the_manuals_example_on_a_real_model(tmp_path):

@@ -6,9 +6,12 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs
 
+import pyoxigraph as ox
 import pytest
 
+from icl_utils.errors import UserError
 from icl_utils.kbqa import Limits, QueryFailed, open_kb
+from icl_utils.kbqa.forms.conventions import RDFS
 from icl_utils.kbqa.graph.stores import EndpointDown, QueryTimedOut, ReplyCut
 from icl_utils.kbqa.method.answering import answer
 
@@ -134,11 +137,11 @@ def test_a_busy_endpoint_is_asked_again_when_it_says(serve, monkeypatch):
 def test_a_redirect_keeps_the_query_and_the_login_stays_with_its_server(serve, code):
     other, moved = serve()
     host, requests = serve((code, {"Location": "/b"}), (code, {"Location": f"http://{other}/c"}))
-    open_kb(f"http://ann:p%40ss@{host}/a?graph=g", conventions=STATED)
+    open_kb(f"http://ann:p%40ss@{host}/a?graph=g&key=k", conventions=STATED)
     login = "Basic " + base64.b64encode(b"ann:p@ss").decode()
     assert [(path, headers["Authorization"]) for path, headers, _ in requests + moved] == [
-        ("/a?graph=g", login),
-        ("/b?graph=g", login),
+        ("/a?graph=g&key=k", login),
+        ("/b?graph=g&key=k", login),
         ("/c?graph=g", None),
     ]
     assert moved[0][2] == requests[0][2]
@@ -158,3 +161,20 @@ def test_stated_conventions_scan_nothing(serve):
     assert first.endswith("LIMIT 1") and "<urn:x:r> <urn:x:a>" in second
     with pytest.raises(QueryFailed, match="`conventions` that state a namespace"):
         open_kb(f"http://{serve((200, JSON), (403, {}))[0]}/")
+
+
+def test_a_login_can_come_from_the_environment(serve, monkeypatch):
+    host, requests = serve()
+    with pytest.raises(UserError, match="needs the variable 'KB_KEY'"):
+        open_kb(f"http://{host}/?key=${{KB_KEY}}")
+    monkeypatch.setenv("KB_KEY", "a/b@c")
+    open_kb(f"http://ann:${{KB_KEY}}@{host}/?key=${{KB_KEY}}", conventions=STATED)
+    assert requests[0][0] == "/?key=a%2Fb%40c"
+    assert requests[0][1]["Authorization"] == "Basic " + base64.b64encode(b"ann:a/b@c").decode()
+
+
+def test_an_entity_that_is_renamed_on_the_server_is_found_by_its_new_name(sparql_server):
+    for name in ("Anne", "Anna"):
+        sparql_server.store.clear()
+        sparql_server.store.load(f'<urn:n:1> <{RDFS.name}> "{name}" .', ox.RdfFormat.TURTLE)
+        assert len(open_kb(sparql_server.url).name_index.exact(name)) == 1

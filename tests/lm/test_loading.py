@@ -244,6 +244,18 @@ def test_a_loaded_model_is_left_as_it_was_and_never_answered_stale(llama, plain,
         load_model(network)
 
 
+def test_a_hook_on_late_positions_meets_plain_passes(llama, plain, capsys):
+    def late(module, inputs, output):
+        return torch.cat([output[:, :16], output[:, 16:] * 3], dim=1)
+
+    reference, prompts = plain(llama), [f"{'a long example ' * 9}{n}" for n in ("x", "y z")]
+    reference.network.model.layers[0].mlp.register_forward_hook(late)
+    lm = load_model(reference.network, tokenizer=reference.tokenizer)
+    expected = [reference.score(prompt, LABELS) for prompt in prompts]
+    np.testing.assert_allclose(lm.score(prompts, LABELS), expected, atol=1e-3)
+    assert "hooks of its own" in capsys.readouterr().err
+
+
 def test_the_text_model_of_a_multimodal_checkpoint(llama, plain, exact, tmp_path):
     reference = plain(llama)
     sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1}
@@ -270,7 +282,11 @@ def test_rope_overrides_stretch_the_context(kind, name, key, tiny, plain, exact,
     exact(folder, store=tmp_path).score(PROMPTS, LABELS)
     lm = exact(folder, store=tmp_path, model_options={name: {key: kind, "factor": 4.0}})
     assert_scores_as(lm, plain(saved))
-    assert lm.context_length == exact(saved).context_length == 2048
+    # A checkpoint with a linear factor states its length as it is after stretching.
+    assert (lm.context_length, exact(saved).context_length) == (
+        2048,
+        2048 if kind == "yarn" else 512,
+    )
 
 
 def test_a_context_that_is_already_stretched_stays(tiny):

@@ -103,7 +103,7 @@ def test_a_failure_has_a_status_is_named_and_is_not_stored(server, name, monkeyp
     server.script = lambda body: None
     lm, server.seen = server.model(), []
     assert lm.generate(PROMPTS) == WORDS
-    assert list(map(said, server.seen)) == ["say two"]
+    assert sorted(map(said, server.seen)) == sorted(PROMPTS)  # two of them to check the store
 
 
 def test_a_passing_abort_is_retried_and_a_refusal_is_no_overflow(server):
@@ -232,18 +232,40 @@ def test_replies_are_stored_while_others_are_still_awaited(server, tmp_path):
         for _ in range(600 * (said(body) == "say z")):
             with Store(tmp_path)._transaction() as db:
                 stored[:] = db.execute("SELECT count(*) FROM calls").fetchone()
-            if stored == [100]:
+            if stored == [200]:
                 return
             time.sleep(0.05)
 
     server.script = last_waits
     lm.generate([f"say {n}" for n in range(100)] + ["say z"])
-    assert stored == [100]
+    assert stored == [200]  # each with the sitting that it is of
 
 
 def test_answers_that_were_stored_by_name_are_kept_unless_empty(server, tmp_path):
     call = digest(server.url + "/", "m", True, ("generate", 20, (), 0.0, 0))
-    Store(tmp_path).write(
-        {digest(call, "say one", [], 0): "paid", digest(call, "say two", [], 0): ""}
-    )
-    assert server.model().generate(PROMPTS) == ["paid", "two", "three"]
+    prompts, words = [f"say w{n}" for n in range(20)], [f"w{n}" for n in range(20)]
+    stored = dict(zip(prompts, ["", *words[1:]], strict=True))
+    Store(tmp_path).write({digest(call, prompt, [], 0): word for prompt, word in stored.items()})
+    lm, server.seen = server.model(), []
+    assert lm.generate(prompts) == words and len(server.seen) == 1 + 8
+
+
+def test_stored_answers_are_used_only_while_the_weights_give_them(server, capsys):
+    prompts = [f"say w{n}" for n in range(40)]
+    old, new = [f"w{n}" for n in range(40)], ["new"] * 40
+    assert server.model().generate(prompts) == old
+    lm, server.seen = server.model(), []
+    assert lm.generate(prompts) == old and len(server.seen) == 8
+
+    server.script = lambda body: reply(body, content="new")
+    assert server.model().generate(prompts[:9]) == new[:9]
+    assert "no longer gives its stored answers" in capsys.readouterr().err
+    assert server.model().generate(prompts) == new  # from a store that now holds both kinds
+    lm.doubt()
+    assert lm.generate(prompts) == new
+
+
+def test_a_server_that_only_samples_keeps_its_stored_answers(server):
+    server.script = lambda body: reply(body, content=str(len(server.seen)))
+    first = server.model(concurrency=1).generate(PROMPTS)
+    assert server.model(concurrency=1).generate(PROMPTS) == first

@@ -46,7 +46,8 @@ def test_text_comes_back_as_typed_and_is_never_a_formula(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("owner", "name", "step"), [(os, "fsync", 2), (Path, "rename", 0), (Path, "rename", 1)]
+    ("owner", "name", "step"),
+    [(os, "fsync", 2), (os, "fsync", 12), (Path, "rename", 0), (Path, "rename", 1)],
 )
 def test_a_failed_write_leaves_the_finished_results(tmp_path, monkeypatch, owner, name, step):
     write_results(results(value=1.0), tmp_path)

@@ -161,7 +161,7 @@ def test_mistakes_are_refused_before_any_work(arguments, message, tmp_path, monk
 def test_a_second_run_into_one_folder_is_refused(tmp_path, capsys):
     from filelock import FileLock
 
-    with FileLock(tmp_path / ".lock"):
+    with FileLock(tmp_path / ".icl-book.lock"):
         assert main(["run", "h1", "--out", str(tmp_path)]) == 1
     assert "Another run" in capsys.readouterr().err
 
@@ -170,9 +170,9 @@ def test_a_folder_of_the_users_own_is_never_replaced(tmp_path, monkeypatch, caps
     assert main(["init", str(tmp_path)]) == 0
     monkeypatch.chdir(tmp_path)
     (tmp_path / "site/html").mkdir(parents=True)
-    (tmp_path / "site/html/mine.txt").touch()
+    (tmp_path / "site/html/index.html").touch()
     assert [main(["run", "h1", "--out", out]) for out in (".", "site")] == [1, 1]
-    assert capsys.readouterr().err.count("Use another --out") == 2
+    assert capsys.readouterr().err.count("se another --out") == 2
 
 
 def test_ask_prints_answers_form_and_sparql(icl_book, tmp_path):

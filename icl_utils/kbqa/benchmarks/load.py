@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from icl_utils.addresses import redacted
 from icl_utils.data import Unavailable, pinned_folder
 from icl_utils.data.records import Origin
 from icl_utils.errors import UserError
@@ -80,6 +81,7 @@ class GraphBenchmark:
     exclude_topic: Exclusion = "answers"
     nested: bool = False  # drafts are nested operations, as in the thesis on MetaQA
     notices: list[str] = field(default_factory=list)
+    own_graph: bool = False  # published questions, asked of a graph of the user's
 
     @property
     def known_as(self) -> str | None:
@@ -113,7 +115,7 @@ class GraphBenchmark:
             "notices": self.kb.notices + self.notices,
             "train": len(self.pool.questions),
             "test": len(self.test),
-        }
+        } | ({"own_graph": True} if self.own_graph else {})
 
 
 def load_benchmark(
@@ -141,14 +143,16 @@ def load_benchmark(
     )
     if key not in NAMES:
         raise UserError(
-            f"kb-binder has no dataset {source!r}. Choose from {', '.join(NAMES)}, or give your "
-            "own as {kb: GRAPH, examples: FILE}."
+            f"kb-binder has no dataset {redacted(source)!r}. Choose from {', '.join(NAMES)}, or "
+            "give your own as {kb: GRAPH, examples: FILE}."
         )
+    own_graph = bool(options.get("kb")) and key not in _FREEBASE
     if key in _FREEBASE:
         options = {"kb": freebase, "popularity": facc1} | options
     try:
         if key != "sample-books":
-            return _with_levels(_published(key, data_dir, {"language": "en"} | options, seed))
+            found = _published(key, data_dir, {"language": "en"} | options, seed)
+            return _with_levels(replace(found, own_graph=own_graph))
     except Unavailable:
         if not samples:
             raise
@@ -274,7 +278,7 @@ def _own(options: Mapping[str, Any], seed: int) -> GraphBenchmark:
 
 def _graph_name(source: Any) -> str:
     if isinstance(source, str) and "://" in source:
-        return urlsplit(source).hostname or "endpoint"
+        return urlsplit(redacted(source)).hostname or "endpoint"
     first = source if isinstance(source, str | Path) else source[0]
     return Path(Path(first).name.removesuffix(".gz")).stem
 

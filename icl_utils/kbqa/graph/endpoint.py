@@ -4,17 +4,20 @@ It is asked through requests: SPARQLWrapper's urllib drops a POST's query at a r
 the password on to whichever host the redirect names.
 """
 
+import os
 import re
 import time
+from base64 import b64encode
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
-from urllib.parse import unquote, urljoin, urlsplit
+from urllib.parse import quote, unquote, urljoin, urlsplit
 
 import requests
 import urllib3
 
 from icl_utils import __version__
+from icl_utils.addresses import HIDDEN, public_query
 from icl_utils.errors import UserError
 from icl_utils.kbqa.graph.stores import (
     EndpointDown,
@@ -35,10 +38,14 @@ _HEADERS = {"Accept": "application/sparql-results+json", "User-Agent": f"icl-boo
 class Endpoint:
     def __init__(self, url: str, timeout: float) -> None:
         try:
-            parts = urlsplit(url)
+            parts = urlsplit(re.sub(r"\$\{(\w+)\}", _from_environment, url))
+            if "@" in parts.path + parts.fragment:
+                raise ValueError  # the start of the password would be taken for the host
             self.host = parts.netloc.rpartition("@")[2]
             self.url = parts._replace(netloc=self.host).geturl()
             requests.Request("POST", self.url).prepare()
+        except KeyError as error:
+            raise UserError(f"The endpoint's address needs the variable {error}. Set it.") from None
         except ValueError:
             raise UserError(
                 "The endpoint's address is not a URL. In a password, write / as %2F and # as %23."
@@ -48,6 +55,11 @@ class Endpoint:
         self.session.headers.update(_HEADERS)
         login = [unquote(part or "").encode() for part in (parts.username, parts.password)]
         self.auth = tuple(login) if parts.username else None
+        # A server may repeat these in an error.
+        keys = set(parts.query.split("&")) - set(public_query(parts.query).split("&"))
+        secrets = [parts.password or parts.username, *(key.split("=", 1)[-1] for key in keys)]
+        self._secrets = {s for secret in secrets if secret for s in (secret, unquote(secret))}
+        self._secrets |= {b64encode(b":".join(login)).decode()} if self.auth else set()
 
     def select(self, query: str) -> list[tuple[Term, ...]]:
         rows, capped = self._ask(query)
@@ -83,7 +95,7 @@ class Endpoint:
 
     def _ask(self, query: str) -> tuple[list[tuple[Term, ...]], bool]:
         reply, body = self._patiently(query)
-        detail = "" if reply.ok else " ".join(body[:2_000].decode(errors="replace").split())[:300]
+        detail = "" if reply.ok else self._said(body[:4_000].decode(errors="replace"))
         late = re.search("timed out|timeout|time limit|execution time", detail, re.IGNORECASE)
         # Virtuoso sends partial answers as a success.
         if late or reply.status_code == 504 or reply.headers.get("x-sql-state") == "S1TAT":
@@ -102,6 +114,11 @@ class Endpoint:
             raise QueryFailed(
                 f"{self.host} did not reply with SPARQL results. Check the endpoint's address."
             ) from None
+
+    def _said(self, words: str) -> str:
+        for secret in sorted(self._secrets, key=len, reverse=True):
+            words = words.replace(secret, HIDDEN) if len(secret) > 2 else words
+        return " ".join(words.split())[:300]
 
     def _patiently(self, query: str) -> tuple[requests.Response, bytes]:
         """Waits as long as a busy endpoint asks, or else twice as long each time."""
@@ -131,8 +148,10 @@ class Endpoint:
                 return reply, body
             target = urlsplit(urljoin(address, reply.headers["location"]))
             # A redirect often leaves out the address's own settings, such as its graph.
-            moved = target._replace(query=target.query or urlsplit(address).query).geturl()
-            address, auth = moved, None if self.session.should_strip_auth(address, moved) else auth
+            settings = urlsplit(address).query
+            if self.session.should_strip_auth(address, target.geturl()):
+                auth, settings = None, public_query(settings)
+            address = target._replace(query=target.query or settings).geturl()
         raise EndpointDown(f"{self.where} redirects without end. Check its address.")
 
     def _post(self, address: str, query: str, auth: Any) -> tuple[requests.Response, bytes]:
@@ -150,9 +169,13 @@ class Endpoint:
             raise late from None
         except requests.exceptions.SSLError as error:
             raise EndpointDown(
-                f"{self.where} failed the check of its certificate: {error}"
+                f"{self.where} failed the check of its certificate: {self._said(str(error))}"
             ) from None
         except requests.RequestException:
             raise EndpointDown(f"{self.where} cannot be reached. Is it running?") from None
         except urllib3.exceptions.HTTPError:
             raise ReplyCut(f"{self.where} sent a reply that stops short.") from None
+
+
+def _from_environment(variable: re.Match[str]) -> str:
+    return quote(os.environ[variable[1]], safe="")

@@ -3,7 +3,6 @@
 import gzip
 import hashlib
 import json
-import os
 import re
 import shutil
 import time
@@ -17,7 +16,6 @@ from typing import Any
 
 import pyoxigraph as ox
 from filelock import FileLock
-from platformdirs import user_cache_path
 
 from icl_utils.data.files import read_text
 from icl_utils.data.tables import read_rows
@@ -25,6 +23,7 @@ from icl_utils.errors import UserError
 from icl_utils.kbqa.forms.conventions import BLANK, TABLE, VALUE
 from icl_utils.kbqa.forms.tree import DATE, XSD
 from icl_utils.lm.progress import announce
+from icl_utils.written import cache_folder, checksum
 
 INDEX_VERSION = 2
 _RDF = {".nt": ox.RdfFormat.N_TRIPLES, ".ttl": ox.RdfFormat.TURTLE}
@@ -39,18 +38,13 @@ _BATCH = 200_000  # facts that are in memory at once
 _TITLE_ROWS = 5
 
 
-def cache_folder() -> Path:
-    return Path(os.environ.get("ICL_BOOK_CACHE") or user_cache_path("icl-book")) / "graphs"
-
-
 def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
 def file_digest(path: Path) -> str:
     try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        return checksum(path)
     except FileNotFoundError:
         raise UserError(f"There is no file {path}. Check its name and folder.") from None
     except OSError as error:
@@ -80,7 +74,7 @@ def building(target: Path) -> Iterator[Path | None]:
 
 def index(paths: Sequence[Path], encoding: str | None = None) -> tuple[Path, list[str]]:
     """The folder that holds these files' store, and what was skipped in reading them."""
-    home = cache_folder() / digest(*(str(path.resolve()) for path in paths))
+    home = cache_folder() / "graphs" / digest(*(str(path.resolve()) for path in paths))
     folder = home / digest(INDEX_VERSION, encoding, *map(file_digest, paths))
     with building(folder) as draft:
         if draft:
@@ -184,7 +178,7 @@ def read_triples(
                 "RDF files must end in .nt or .ttl."
             )
         if not grouped and "," in cells[2] and _GROUPED.fullmatch(cells[2]):
-            grouped = f"{path.name}, row {number}: {cells[2]!r}"
+            grouped = f"{path.name}, row {number}: the object"
         yield cells
     if grouped:
         notices.append(

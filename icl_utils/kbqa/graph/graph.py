@@ -16,11 +16,13 @@ from icl_utils.kbqa.graph import adjacency, files, names, vocabulary
 from icl_utils.kbqa.graph.endpoint import Endpoint
 from icl_utils.kbqa.graph.ontology import Ontology
 from icl_utils.kbqa.graph.stores import Embedded, Term, TripleStore
+from icl_utils.written import cache_folder
 
 _DIRECT_CLAIM = "http://wikiba.se/ontology#directClaim"
 _CHUNK = 200  # ids in one query
 _MOST_LINKS = 2_000
 _CACHED_QUERIES = 4_096
+_INTEGER = "http://www.w3.org/2001/XMLSchema#integer"
 
 
 class Graph:
@@ -45,12 +47,17 @@ class Graph:
         if self._folder:
             return self._folder
         assert isinstance(self.backend, Endpoint)
-        # An endpoint shows a change only in its size, and it is the names that are indexed here.
-        counted = self.conventions.naming("?o") or "?s ?r ?o"
+        # It is the names that are indexed here. A sum of hashes shows that any one has changed.
+        names = self.conventions.naming("?o") or "?s ?r ?o"
+        names += " FILTER(isIRI(?s) && !isBlank(?o))"
+        text = "CONCAT(STR(?s), STR(?o))"
+        number = f'<{_INTEGER}>(CONCAT("1", SUBSTR(REPLACE(MD5({text}), "[a-f]", ""), 1, 6)))'
+        # With a surface map, no name comes from the endpoint.
+        total = "COUNT(*)" if self.popularity else f"SUM({number})"
         with self.backend.scanning("Finding entities by name takes an index of all names"):
-            size = self.select(f"SELECT (COUNT(*) AS ?n) WHERE {{ {counted} }}")
+            state = self.select(f"SELECT ({total} AS ?n) WHERE {{ {names} }}")
         key = files.digest(self.backend.url)
-        return files.cache_folder() / key / files.digest(key, size)
+        return cache_folder() / "graphs" / key / files.digest(key, state)
 
     @property
     def fingerprint(self) -> str:

@@ -1,0 +1,65 @@
+"""`predict` labels with what was measured, or refuses."""
+
+import shutil
+
+import pandas as pd
+import pytest
+
+from icl_utils.compare import label_file, load_labeller
+from icl_utils.errors import UserError
+
+SMALL = {"lengths": [2], "selections": ["random"], "repeats": 2, "test_size": 16}
+
+
+def by_keyword(prompt):
+    return " billing" if "invoice" in prompt.rpartition("Text:")[2] else " 17"
+
+
+@pytest.fixture
+def served(text_server, run_notebook, tickets):
+    text_server.write = by_keyword
+    options = {"models": ["openai:m"], "base_url": text_server.url, "datasets": [tickets]}
+    run_notebook("compare", **options, **SMALL)
+    return text_server
+
+
+def test_a_served_model_must_be_the_one_that_was_measured(served, tmp_path):
+    assert load_labeller(tmp_path)(["an invoice"]).prediction[0] == "billing"
+    served.name = "second"
+    with pytest.raises(UserError, match="it was first, and is second"):
+        load_labeller(tmp_path)(["an invoice"])
+    served.name, served.write = "first", lambda prompt: " billing"
+    with pytest.raises(UserError, match="not the model that was measured"):
+        load_labeller(tmp_path)(["an invoice"])
+
+
+def test_a_comparison_from_elsewhere_is_not_followed_to_its_server(served, tmp_path):
+    shutil.copytree(tmp_path / "results", tmp_path / "theirs/results")
+    with pytest.raises(UserError, match="sets `base_url`"):
+        load_labeller(tmp_path / "theirs")(["an invoice"])
+    for consent in ({"trust": True}, {"base_url": served.url}):
+        assert load_labeller(tmp_path / "theirs", **consent)(["invoice"]).prediction[0] == "billing"
+
+
+def test_a_model_in_memory_must_still_give_its_scores(run_notebook, models, tickets, tmp_path):
+    other, measured = models()
+    run_notebook("compare", measured, datasets=[tickets], **SMALL)
+    with pytest.raises(UserError, match="not the model that was measured"):
+        load_labeller(tmp_path, model=other)(["about the invoice"])
+
+
+def test_the_column_that_was_measured_is_labelled(run_notebook, models, tickets, tmp_path):
+    tickets.rename(columns={"text": "subject"}).assign(body="x").to_csv(tmp_path / "old.csv")
+    options = {"datasets": [str(tmp_path / "old.csv")], "text_column": "subject"}
+    run_notebook("compare", models()[1], **options, **SMALL)
+    labeller, new, labelled = (
+        load_labeller(tmp_path, "regression"),
+        tmp_path / "new.csv",
+        tmp_path / "l.csv",
+    )
+    new.write_text("body,Subject\nabout the parcel,about the invoice\n")
+    label_file(labeller, new, labelled)
+    assert pd.read_csv(labelled).prediction.tolist() == ["billing"]
+    new.write_text("id,body\n1,about the invoice\n")
+    with pytest.raises(UserError, match="of the column 'subject'"):
+        label_file(labeller, new, labelled)
