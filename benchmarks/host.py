@@ -68,8 +68,8 @@ def run_chapter(chapter: str, changes: dict[str, Any]) -> tuple[float, int]:
     """Seconds and tokens of this folder's notebook, from the cell after its parameters."""
     from transformers import Qwen2ForCausalLM  # noqa: F401  (imports are not timed)
 
-    from icl_utils.lm import tree
-    from icl_utils.lm.kernel import Kernel
+    from icl_utils.lm.kernel import tree
+    from icl_utils.lm.kernel.kernel import Kernel
 
     tokens, making_up = 0, 0.0
 

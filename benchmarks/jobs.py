@@ -9,8 +9,8 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from icl_utils import load_dataset
-from icl_utils.lm import cpu
-from icl_utils.lm.tree import overlaps
+from icl_utils.lm.kernel import cpu
+from icl_utils.lm.kernel.tree import overlaps
 
 Job = dict[str, Any]
 SMOL = "HuggingFaceTB/SmolLM2-135M"

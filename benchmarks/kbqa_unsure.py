@@ -88,7 +88,7 @@ def measure(data: Path, lm: LanguageModel, split: str) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["graph", "kind", "confidence", "right"])
 
 
-def tally(rows: pd.DataFrame, threshold: float) -> pd.DataFrame:
+def outcomes(rows: pd.DataFrame, threshold: float) -> pd.DataFrame:
     refused = rows.confidence < threshold
     counts = {"right": rows.right & ~refused, "wrong": ~rows.right & ~refused, "refused": refused}
     return rows[["graph", "kind"]].assign(**counts)
@@ -103,5 +103,7 @@ if __name__ == "__main__":
     options = parser.parse_args()
     found = measure(options.data, load_model(options.model, store=options.store), options.split)
     for least in [n / 10 for n in range(10)] if options.split == "dev" else [0, MIN_CONFIDENCE]:
-        print(f"At {least}:", tally(found, least).groupby("kind").sum(numeric_only=True), sep="\n")
-    print(tally(found, MIN_CONFIDENCE).groupby(["graph", "kind"]).sum())
+        print(
+            f"At {least}:", outcomes(found, least).groupby("kind").sum(numeric_only=True), sep="\n"
+        )
+    print(outcomes(found, MIN_CONFIDENCE).groupby(["graph", "kind"]).sum())

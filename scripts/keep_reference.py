@@ -16,16 +16,10 @@ import numpy as np
 import pandas as pd
 import yaml
 
-from icl_utils.report import prompts
 from icl_utils.report.reference import FOLDER
-from icl_utils.report.results import (
-    FORMAT,
-    Results,
-    find_results,
-    read_results,
-    to_csv,
-    write_results,
-)
+from icl_utils.results import Results, find_results, prompts, read_results, write_results
+from icl_utils.results.files import FORMAT
+from icl_utils.results.spreadsheets import to_csv
 from icl_utils.runner.execute import execute
 from icl_utils.runner.presets import Execution
 from icl_utils.runner.project import CHAPTERS

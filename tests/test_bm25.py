@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rank_bm25 import BM25Okapi, BM25Plus
 
-from icl_utils.bm25 import Postings, best
+from icl_utils.fewshot.bm25 import Postings, best
 
 texts = st.lists(st.lists(st.sampled_from("abcdefg"), min_size=1), min_size=1, max_size=8)
 

@@ -146,7 +146,8 @@ class Plain:
 def break_mask(monkeypatch):
     """After this is called, the fast path lets a token see the other branches."""
     return lambda: monkeypatch.setattr(
-        "icl_utils.lm.layout.as_bias", lambda visible, dtype: torch.zeros_like(visible, dtype=dtype)
+        "icl_utils.lm.kernel.layout.as_bias",
+        lambda visible, dtype: torch.zeros_like(visible, dtype=dtype),
     )
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from hypotheses import Texts, results
 
-from icl_utils.report.results import Results
+from icl_utils.results import Results
 
 
 def world(p: SimpleNamespace, real: bool, random: Any) -> Results:

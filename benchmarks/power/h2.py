@@ -8,7 +8,7 @@ from typing import Any
 
 from hypotheses import Texts, most_labels, results, tau_g
 
-from icl_utils.report.results import Results
+from icl_utils.results import Results
 
 TABLE_1 = {"cr": (0.927, 0.152), "sst2": (0.927, 0.152), "ag_news": (0.938, 0.108)}
 TABLE_1 |= {"dbpedia": (0.598, 0.197)}

@@ -11,7 +11,7 @@ import numpy as np
 from h2 import TABLE_1
 from hypotheses import Texts, most_labels, results, tau_g
 
-from icl_utils.report.results import Results
+from icl_utils.results import Results
 
 TABLE_2 = {"sst2": [(1, 0), (0.97, 0.085), (1, 0)], "ag_news": [(1, 0), (0.999, 0.003), (1, 0)]}
 TABLE_2 |= {"cr": TABLE_2["sst2"], "dbpedia": [(0.958, 0.017), (0.845, 0.205), (0.933, 0.049)]}

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from icl_utils.report.results import Results
+from icl_utils.results import Results
 
 DATASETS = {"cr": ("CR", 2, 376), "sst2": ("SST-2", 2, 1821), "ag_news": ("AG News", 4, 7600)}
 DATASETS |= {"dbpedia": ("DBpedia", 14, 70_000)}

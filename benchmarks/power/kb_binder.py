@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from icl_utils.report.results import Results
+from icl_utils.results import Results
 
 TABLE_3_5 = {1: (0.935, 0.975), 2: (0.996, 0.999), 3: (0.964, 0.989)}  # Codex; best supervised
 TABLE_3_6 = {"i.i.d.": (0.519, 0.725), "zero-shot": (0.499, 0.45)}  # random; retrieved

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from icl_utils.longicl.scores import published
-from icl_utils.report.results import Results
+from icl_utils.results import Results
 
 # SemEval-2010 stands in for TacRED.
 DATASETS = {"goemotions": ("GoEmotions", 28), "banking77": ("BANKING77", 77)}

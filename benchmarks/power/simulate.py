@@ -21,8 +21,9 @@ import nbformat
 import pandas as pd
 from tqdm import tqdm
 
-from icl_utils.report.claims import CLAIMS, completed
-from icl_utils.report.results import Results
+from icl_utils.report.claims import CLAIMS
+from icl_utils.results import Results
+from icl_utils.results.record import completed
 from icl_utils.runner.presets import prepare
 from icl_utils.runner.project import CHAPTERS, packaged
 from icl_utils.seeds import rng

@@ -24,8 +24,8 @@ from icl_utils.errors import UserError
 from icl_utils.evidence.rows import CALIBRATED, INVALID, OK, RAW
 from icl_utils.lm import SERVED, LanguageModel, load_model
 from icl_utils.lm.base import same_scores
-from icl_utils.report.results import Results, find_results, read_results
 from icl_utils.report.scores import Scores
+from icl_utils.results import Results, find_results, read_results
 from icl_utils.written import is_remembered
 
 COLUMNS = ["prediction", "probability", "status"]

@@ -6,8 +6,8 @@ import pandas as pd
 
 from icl_utils.kbqa import tables
 from icl_utils.report.claims import Row, claim_rows
-from icl_utils.report.results import Results
 from icl_utils.report.scores import Scores
+from icl_utils.results import Results
 
 summarise, score_table, failures = tables.summarise, tables.score_table, tables.failures
 published_table, beside_published = tables.published_table, tables.beside_published

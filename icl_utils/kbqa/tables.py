@@ -12,8 +12,8 @@ from icl_utils.evidence.scores import Cell
 from icl_utils.evidence.verdicts import LEAST_DEMONSTRATIONS
 from icl_utils.kbqa.experiment import variant_of
 from icl_utils.report import figures
-from icl_utils.report.results import Results
 from icl_utils.report.scores import Scores
+from icl_utils.results import Results
 
 METRICS = {
     "exact": "exact answers",

@@ -55,14 +55,14 @@ def load_model(
     """
     manner = Chat.of(chat, template_options, thinking_tokens)
     if isinstance(name, str) and name.startswith(SERVED):
-        from icl_utils.lm.served import ServedModel
+        from icl_utils.lm.served.model import ServedModel
 
         _refuse("a served model", revision=revision, model_options=model_options)
         return ServedModel(name, base_url, manner, concurrency, store)
 
     from icl_utils.lm.borrowed import borrow
     from icl_utils.lm.checkpoint import open_checkpoint
-    from icl_utils.lm.kernel import Kernel
+    from icl_utils.lm.kernel.kernel import Kernel
     from icl_utils.lm.local import Backend, LocalModel
     from icl_utils.lm.prompts import Prompts
 

@@ -11,8 +11,8 @@ from transformers import PreTrainedModel
 from icl_utils.errors import UserError
 from icl_utils.lm.base import Job
 from icl_utils.lm.checkpoint import Checkpoint, check_adapter, check_tokenizer
-from icl_utils.lm.kernel import Kernel
-from icl_utils.lm.tree import Request
+from icl_utils.lm.kernel.kernel import Kernel
+from icl_utils.lm.kernel.tree import Request
 
 Setting = tuple[Any, str, Any]  # an object, the name of its attribute, and the value
 _LIBRARIES = {"transformers", "accelerate", "peft"}  # their hooks treat all positions alike

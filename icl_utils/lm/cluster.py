@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from icl_utils.errors import UserError
-from icl_utils.lm import selection
 from icl_utils.lm.base import Job
 from icl_utils.lm.checkpoint import Checkpoint, open_checkpoint
-from icl_utils.lm.kernel import Kernel
+from icl_utils.lm.kernel import selection
+from icl_utils.lm.kernel.kernel import Kernel
+from icl_utils.lm.kernel.tree import Request, overlaps
 from icl_utils.lm.progress import announce
-from icl_utils.lm.tree import Request, overlaps
 
 _TASKS_A_WORKER = 4
 _LEAST_DEMONSTRATION = 32  # tokens: a shorter common start is only the template

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from icl_utils.errors import UserError
-from icl_utils.lm.selection import rope_settings
+from icl_utils.lm.kernel.selection import rope_settings
 
 _CONTEXT_NAMES = ("max_position_embeddings", "max_seq_len", "max_sequence_length", "seq_length")
 _ROPE_NAMES = ("rope_parameters", "rope_scaling", "rope_theta")

@@ -12,16 +12,16 @@ from icl_utils.errors import UserError
 from icl_utils.lm.base import DoesNotFit, Job, Text
 from icl_utils.lm.chat import Chat
 from icl_utils.lm.checkpoint import open_checkpoint, pick_device
-from icl_utils.lm.kernel import Kernel
+from icl_utils.lm.kernel.kernel import Kernel
+from icl_utils.lm.kernel.tree import Request, common_prefix, tree_order
 from icl_utils.lm.local import LocalModel
 from icl_utils.lm.names import SERVED
 from icl_utils.lm.prompts import Prompts
 from icl_utils.lm.store import Store, digest
-from icl_utils.lm.tree import Request, common_prefix, tree_order
 from icl_utils.seeds import rng
 
 STAND_IN = "HuggingFaceTB/SmolLM2-135M"
-TALLIES = ("prompts", "too_long", "unshared", "shared", "to_compute", "flops")
+COUNTS = ("prompts", "too_long", "unshared", "shared", "to_compute", "flops")
 
 
 @dataclass
@@ -62,7 +62,7 @@ class CountingModel(LocalModel):
         self._real = Store(store) if store.is_dir() and not self.remark else None
         if self.remark:
             self.name, self.context_length, self._identity = name, None, [name]
-        self.tally = dict.fromkeys(TALLIES, 0.0)
+        self.counts = dict.fromkeys(COUNTS, 0.0)
         self.weight = 1.0  # how many prompts each one stands for
         self.stored = 0  # requests found in the real store
         self.longest = 0
@@ -77,14 +77,14 @@ class CountingModel(LocalModel):
         """The time for the tokens to compute, if the weights are at hand to measure."""
         if self.remark or self.options.get("scheduler") or not self._checkpoint.has_weights:
             return None
-        if not self.tally["flops"]:
+        if not self.counts["flops"]:
             return 0.0
         assert self._store
         key = digest("rate", self._identity, self.options.get("device"))
         # Once for all the chapters of a plan: loading a large model takes a while.
         known = self._store.read([key]) or {key: self._rate()}
         self._store.write(known)
-        return self.tally["flops"] / known[key]
+        return self.counts["flops"] / known[key]
 
     def _rate(self) -> float:
         network = self._checkpoint.load_network(
@@ -108,8 +108,8 @@ class CountingModel(LocalModel):
         try:
             keys, requests = self._requests(job, prompts, candidates)
         except DoesNotFit as error:
-            self.tally["prompts"] += self.weight * len(error.indices)
-            self.tally["too_long"] += self.weight * len(error.indices)
+            self.counts["prompts"] += self.weight * len(error.indices)
+            self.counts["too_long"] += self.weight * len(error.indices)
             raise
         assert self._store
         counted = self._store.read(requests)
@@ -125,8 +125,8 @@ class CountingModel(LocalModel):
         self._store.write(new)
         answers = counted | new
         rooms = {key: self._room(job, requests[key], answers[key]) for key in requests}
-        self.tally["prompts"] += self.weight * len(keys)
-        self.tally["unshared"] += self.weight * sum(
+        self.counts["prompts"] += self.weight * len(keys)
+        self.counts["unshared"] += self.weight * sum(
             len(requests[key].context)
             * max(1, len(requests[key].tails) * (job.kind != "constrain"))
             + rooms[key]
@@ -140,18 +140,18 @@ class CountingModel(LocalModel):
         self.longest = max([self.longest, *lengths])
         super()._check_lengths(lengths)
 
-    def _count(self, tally: str, work: list[tuple[Request, int]]) -> None:
+    def _count(self, counts: str, work: list[tuple[Request, int]]) -> None:
         work = [work[i] for i in tree_order([request for request, _ in work])]
         # What all the prompts share is computed once, however many they stand for.
         trunk = common_prefix(work[0][0].context, work[-1][0].context) if work else 0
         for request, room in work:
             context, end = request.context, len(request.context)
-            known = common_prefix(self._last.get(tally, context[:0]), context[:-1])
-            self._last[tally], own = context, max(known, trunk)
-            self.tally[tally] += own - known + self.weight * (end - own + room)
-            if tally == "to_compute":
+            known = common_prefix(self._last.get(counts, context[:0]), context[:-1])
+            self._last[counts], own = context, max(known, trunk)
+            self.counts[counts] += own - known + self.weight * (end - own + room)
+            if counts == "to_compute":
                 branch = self._flops(own, end) + room * self._flops(end, end + 1)
-                self.tally["flops"] += self._flops(known, own) + self.weight * branch
+                self.counts["flops"] += self._flops(known, own) + self.weight * branch
 
     def _flops(self, start: int, stop: int) -> float:
         width = self.layers * self._checkpoint.config.get_text_config().hidden_size
@@ -166,7 +166,7 @@ class CountingModel(LocalModel):
         if job.keep_stop:  # a thought, which is counted at its full length
             return job.stop[0]
         if job.kind == "generate":
-            return job.cut(_last_answer(self._prompts.undress(str(prompt))))
+            return job.cut(_last_answer(self._prompts.untemplated(str(prompt))))
         scores = -rng(0, key.hex()).exponential(size=len(request.tails))
         return scores.tolist() if job.kind == "score" else int(scores.argmax())
 

@@ -12,11 +12,11 @@ import numpy as np
 from icl_utils.errors import UserError
 from icl_utils.lm.base import NO_ANSWER, DoesNotFit, Job, LanguageModel, Text, Unanswered, Usage
 from icl_utils.lm.checkpoint import Checkpoint
+from icl_utils.lm.kernel.tree import Request, distinct_tokens, tree_order
 from icl_utils.lm.names import place_in_series
 from icl_utils.lm.progress import call_bar
 from icl_utils.lm.prompts import Prompts
 from icl_utils.lm.store import Store, digest
-from icl_utils.lm.tree import Request, distinct_tokens, tree_order
 
 _RULE = 1  # part of every key: raise it when the same tokens would get another result
 
@@ -69,8 +69,8 @@ class LocalModel(LanguageModel):
         )
 
     def count_tokens(self, prompts: Sequence[Text]) -> list[int]:
-        dressed = list(map(self._prompts.dress, prompts))
-        return [len(ids) for ids in self._prompts.encoder.encode(dressed)]
+        templated = list(map(self._prompts.templated, prompts))
+        return [len(ids) for ids in self._prompts.encoder.encode(templated)]
 
     def embeddings(self, ids: Sequence[int] | np.ndarray) -> np.ndarray:
         return self._backend.embeddings(self._known(np.asarray(ids, dtype=np.int64)))
@@ -98,26 +98,28 @@ class LocalModel(LanguageModel):
     def _answer(
         self, job: Job, prompts: Sequence[Text], candidates: Sequence[Sequence[Text]]
     ) -> list[Any]:
-        dressed = list(map(self._prompts.dress, prompts))
+        templated = list(map(self._prompts.templated, prompts))
         if self._prompts.thought:
-            dressed = self._think(job, dressed)
+            templated = self._think(job, templated)
         if job.kind == "generate":
             job = replace(job, stop=job.stop + self._prompts.stop)
         lists = {id(options): options for options in candidates}  # mostly there is one
         answers = {key: self._prompts.answers(options) for key, options in lists.items()}
-        results = self._results(job, dressed, [answers[id(options)] for options in candidates], {})
+        results = self._results(
+            job, templated, [answers[id(options)] for options in candidates], {}
+        )
         self._thoughts = {}
         return results
 
-    def _think(self, job: Job, dressed: list[Text]) -> list[Text]:
+    def _think(self, job: Job, templated: list[Text]) -> list[Text]:
         """Each prompt, followed by the model's thought about it."""
         assert self._prompts.chat and self._prompts.thought
         room, (opening, closing) = self._prompts.chat.room, self._prompts.thought
         # Either mark may be a special token, which is written only if a stop string names it.
         stop = (closing, closing + opening, *self._prompts.stop)
         thinking = Job("generate", room, stop, job.temperature, job.seed, keep_stop=True)
-        thoughts = self._results(thinking, dressed, [()] * len(dressed), self._thoughts)
-        found: list[Any] = list(map(self._prompts.after, dressed, thoughts))
+        thoughts = self._results(thinking, templated, [()] * len(templated), self._thoughts)
+        found: list[Any] = list(map(self._prompts.after, templated, thoughts))
         if endless := [index for index, prompt in enumerate(found) if prompt is None]:
             raise Unanswered(
                 f"{self.name} did not finish thinking about prompt {endless[0]} in {room:,} "
@@ -133,7 +135,7 @@ class LocalModel(LanguageModel):
         candidates: Sequence[Sequence[Text]],
         results: dict[bytes, Any],
     ) -> list[Any]:
-        """For prompts that are dressed. `results` holds those at hand, and gains the others."""
+        """For prompts that are templated. `results` holds those at hand, and gains the others."""
         keys, requests = self._requests(job, prompts, candidates)
         if self._store:
             results |= self._store.read(requests)

@@ -54,22 +54,22 @@ class Prompts:
         """Text that is to stay text beside the template's special tokens."""
         return self.encoder.escape(text) if self.chat and not self._special_tokens else text
 
-    def dress(self, prompt: Text) -> Text:
+    def templated(self, prompt: Text) -> Text:
         """The prompt, up to where the model's answer or thought begins."""
         if not self.chat:
             return prompt
         if not isinstance(prompt, str):
-            head, foot = self.encoder.pieces(str(self.dress(_PLACE)).split(_PLACE))
+            head, foot = self.encoder.pieces(str(self.templated(_PLACE)).split(_PLACE))
             return np.concatenate([head, prompt, foot]).astype(np.int32)
         messages = self.chat.messages(prompt)
         for message in messages:
             message["content"] = self.literal(message["content"])
         return self._render(messages) + self._opening
 
-    def undress(self, dressed: str) -> str:
-        """A dressed prompt, up to the end of what the user says."""
-        foot = str(self.dress(_PLACE)).rpartition(_PLACE)[2]
-        return dressed.rpartition(foot)[0] if foot else dressed
+    def untemplated(self, templated: str) -> str:
+        """A templated prompt, up to the end of what the user says."""
+        foot = str(self.templated(_PLACE)).rpartition(_PLACE)[2]
+        return templated.rpartition(foot)[0] if foot else templated
 
     def answers(self, candidates: Sequence[Text]) -> Sequence[Text]:
         """Each candidate as the model would write it, ended as it would end it."""
@@ -80,16 +80,16 @@ class Prompts:
             for c in candidates
         ]
 
-    def after(self, dressed: Text, written: str) -> Text | None:
-        """A dressed prompt and the model's thought. None if the thought has not ended."""
+    def after(self, templated: Text, written: str) -> Text | None:
+        """A templated prompt and the model's thought. None if the thought has not ended."""
         assert self.thought
         opening, closing = self.thought
         if not written.endswith(closing):
-            return None if self._opens_thought or opening in written else dressed
+            return None if self._opens_thought or opening in written else templated
         more = written + "\n\n" * (closing == "</think>")
-        if isinstance(dressed, str):
-            return dressed + more
-        return np.concatenate([dressed, *self.encoder.pieces([more])])
+        if isinstance(templated, str):
+            return templated + more
+        return np.concatenate([templated, *self.encoder.pieces([more])])
 
     def _read_template(self, end_tokens: list[int]) -> None:
         asked = [{"role": "user", "content": "a"}]

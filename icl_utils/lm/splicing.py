@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from icl_utils.lm.tree import Tails, common_prefix
+from icl_utils.lm.kernel.tree import Tails, common_prefix
 
 _WINDOW = 48  # characters encoded again before a join; widened until the overlap agrees
 _OVERLAP = 3  # tokens that must agree before two encodings are spliced

@@ -11,8 +11,8 @@ import numpy as np
 
 from icl_utils.errors import UserError
 from icl_utils.lm.base import Text
+from icl_utils.lm.kernel.tree import Request, Tails
 from icl_utils.lm.splicing import Splicer, shared_characters
-from icl_utils.lm.tree import Request, Tails
 
 # A line, here, starts at a newline that follows a letter or a digit: for most tokenizers nothing
 # on one side of that point changes a token on the other. Without the letter, it is not so.
@@ -33,9 +33,9 @@ class Encoder:
         )
         self._splicer = Splicer(self._ids)
         # The tokenizer's own rule, without any end token that it would append.
-        (self._anchor,), dressed = self._ids([_ANCHOR]), list(tokenizer(_ANCHOR)["input_ids"])
-        adds = start and self._anchor[0] in dressed
-        self.start = dressed[: dressed.index(self._anchor[0])] if adds else []
+        (self._anchor,), templated = self._ids([_ANCHOR]), list(tokenizer(_ANCHOR)["input_ids"])
+        adds = start and self._anchor[0] in templated
+        self.start = templated[: templated.index(self._anchor[0])] if adds else []
         self._start_text = tokenizer.bos_token if start else None
         self._lines: dict[str, bytes] = {}
         self._endings: dict[tuple[str, tuple[str, ...]], tuple[int, Tails]] = {}

@@ -4,8 +4,8 @@ from icl_utils.longicl import contrasts
 from icl_utils.longicl.scores import score
 from icl_utils.longicl.words import sentences
 from icl_utils.report.claims import Row, claim_rows
-from icl_utils.report.results import Results
 from icl_utils.report.scores import Scores
+from icl_utils.results import Results
 
 __all__ = ["claims", "sentences"]
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from rank_bm25 import BM25Okapi
 
-from icl_utils.bm25 import Postings, best
+from icl_utils.fewshot.bm25 import Postings, best
 from icl_utils.longicl.formats import Record
 
 # Puts a list in order. The other arguments name the draw, so that no draw depends on another.

@@ -14,10 +14,11 @@ from IPython.display import HTML, display
 
 from icl_utils.evidence.rows import CALIBRATED, INVALID
 from icl_utils.evidence.scores import Part
-from icl_utils.report import markup, prompts, texts
-from icl_utils.report.results import SUMMARY_COLUMNS, Results
+from icl_utils.report import markup, texts
 from icl_utils.report.scorecard import GLOSSES
 from icl_utils.report.show import FOR_LAB
+from icl_utils.results import Results, prompts
+from icl_utils.results.record import SUMMARY_COLUMNS
 
 MOST_ROWS, MOST_TEXT = 3000, 2_000_000  # on a page; the text is in characters
 FOLDER = "items"  # of the report, for the files with every row

@@ -45,7 +45,9 @@ def card(rows: pd.DataFrame) -> str:
         f"Published: {text(claim.published)}; {text(claim.source)}.<br>" if claim.source else ""
     )
     others = rows.drop(main.index)
-    more = _folded(f"By dataset: {_tally(others)}", _verdicts(others, claim)) if len(others) else ""
+    more = (
+        _folded(f"By dataset: {_counted(others)}", _verdicts(others, claim)) if len(others) else ""
+    )
     return (
         f'<div class="icl-claim" id="{anchor(claim.key)}">'
         f"<p><strong>{text(claim.claim)}</strong></p><p><small>{quoted}"
@@ -57,14 +59,14 @@ def card(rows: pd.DataFrame) -> str:
 def _reference(key: str) -> str:
     if (rows := reference.claims(key)).empty:
         return ""
-    tallies = [
-        _tally(own) + (f" for {model}" if model else "")
+    counts = [
+        _counted(own) + (f" for {model}" if model else "")
         for model, own in headlines(rows).groupby("model", sort=False)
     ]
-    return _folded(f"Reference run: {'; '.join(tallies)}", _verdicts(rows, rows.iloc[0], False))
+    return _folded(f"Reference run: {'; '.join(counts)}", _verdicts(rows, rows.iloc[0], False))
 
 
-def _tally(rows: pd.DataFrame) -> str:
+def _counted(rows: pd.DataFrame) -> str:
     return ", ".join(f"{count} {verdict}" for verdict, count in rows.verdict.value_counts().items())
 
 

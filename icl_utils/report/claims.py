@@ -9,16 +9,11 @@ from typing import Any
 import pandas as pd
 
 from icl_utils.evidence.claims import judge
-from icl_utils.evidence.scores import POOLED, Part
+from icl_utils.evidence.scores import Part
 from icl_utils.evidence.verdicts import INCONCLUSIVE, NOT_TESTED, Check, decide
+from icl_utils.results.record import completed
 
 Row = dict[str, Any]
-COLUMNS = [
-    *("claim", "source", "published", "measured", "low", "high", "verdict"),
-    *("model", "dataset", "method", "key", "test", "evidence", "note"),
-    *("reason", "parts", "headline", "more"),
-]
-TEXT_COLUMNS = ["source", "published", *COLUMNS[6:-2]]
 _MOST_ADVISED = 5000
 
 with Path(__file__).with_suffix(".csv").open(encoding="utf-8") as _file:
@@ -112,22 +107,6 @@ def claims_table(
         table += [not_tested(key, why, model=m) for m, why in reasons.items() if m not in judged]
         table += [not_tested(key, "The data is not here.", dataset=name) for name in unavailable]
     return completed(pd.DataFrame(sorted(table, key=lambda row: order.index(row["key"]))))
-
-
-def completed(table: pd.DataFrame) -> pd.DataFrame:
-    """With every column, and `headline` on one row for each claim, model and method.
-
-    That is the mean over datasets if there is one, and else the first dataset that was tested.
-    """
-    table = table.reindex(columns=COLUMNS).astype(dict.fromkeys(TEXT_COLUMNS, object))
-    table = table.fillna(dict.fromkeys(TEXT_COLUMNS, ""))
-    rank = 2 * (table["verdict"] == NOT_TESTED) + ~table["dataset"].astype(str).str.startswith(
-        POOLED
-    )
-    first = table.loc[rank.sort_values(kind="stable").index].drop_duplicates(
-        ["key", "model", "method"]
-    )
-    return table.assign(headline=table.index.isin(first.index))
 
 
 def keys_of(chapter: str) -> list[str]:

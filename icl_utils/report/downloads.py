@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from icl_utils.report.results import Results
+from icl_utils.results import Results
 
 _results = Results("")  # of the notebook that is running
 

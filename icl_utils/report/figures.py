@@ -13,7 +13,7 @@ import plotly.graph_objects as go
 from IPython.display import HTML, display
 
 from icl_utils.evidence.stats import interval
-from icl_utils.report import downloads, markup, printed, show
+from icl_utils.report import downloads, export, markup, show
 
 # Okabe and Ito's colours, less black and yellow, which vanish on one background or the other.
 COLOURS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#8C7AE6", "#A6761D"]
@@ -74,17 +74,17 @@ class Chart:
         """All the panels as one figure on white, to change or to save with `write_image`."""
         return go.Figure(self._whole(self._styled()))
 
-    def _styled(self) -> list[printed.Spec]:
+    def _styled(self) -> list[export.Spec]:
         for panel in self.panels:
             # With a drag mode, a swipe would zoom the figure and not scroll the page.
             panel.update_layout(template=THEME, height=panel.layout.height or 380, dragmode=False)
             panel.update_xaxes(fixedrange=True).update_yaxes(fixedrange=True)
         return [json.loads(panel.to_json()) for panel in self.panels]
 
-    def _whole(self, panels: list[printed.Spec]) -> printed.Spec:
-        title = textwrap.wrap(self.title, printed.width(len(panels)) // 10)
+    def _whole(self, panels: list[export.Spec]) -> export.Spec:
+        title = textwrap.wrap(self.title, export.width(len(panels)) // 10)
         source = " · ".join(downloads.source(self.table))
-        return printed.whole(list(map(label, title)), label(source), panels)
+        return export.whole(list(map(label, title)), label(source), panels)
 
 
 def label(value: Any) -> str:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from icl_utils.evidence.stats import interval
 from icl_utils.report import downloads, latex, texts
-from icl_utils.report.results import to_csv
+from icl_utils.results.spreadsheets import to_csv
 
 # The book fills these in, since only a finished page knows the order of its outputs.
 NUMBER, MORE_DOWNLOADS = "<!--icl-number-->", "<!--icl-downloads-->"

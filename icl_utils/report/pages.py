@@ -9,7 +9,7 @@ from typing import Any
 import nbformat
 
 from icl_utils.report import cards, markup
-from icl_utils.report.printed import Spec
+from icl_utils.report.export import Spec
 
 _CARD = re.compile(r'class="icl-claim" id="([^"]+)"')
 

@@ -6,8 +6,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from icl_utils.report.claims import CLAIMS, COLUMNS
-from icl_utils.report.results import Results, read_claims, read_csv
+from icl_utils.report.claims import CLAIMS
+from icl_utils.results import Results
+from icl_utils.results.record import COLUMNS
+from icl_utils.results.spreadsheets import read_claims, read_csv
 
 FOLDER = Path(__file__).with_name("reference_run")
 _claims = cache(read_claims)  # every claim of a page asks

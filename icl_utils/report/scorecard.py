@@ -13,9 +13,10 @@ import pandas as pd
 from icl_utils.evidence.rows import CALIBRATED, RAW
 from icl_utils.evidence.verdicts import FAILS, HOLDS, INCONCLUSIVE, NOT_TESTED
 from icl_utils.report import cards, markup, reference
-from icl_utils.report.claims import COLUMNS, keys_of, not_tested
+from icl_utils.report.claims import keys_of, not_tested
 from icl_utils.report.markup import text
-from icl_utils.report.results import Results
+from icl_utils.results import Results
+from icl_utils.results.record import COLUMNS
 
 # Each published claim, and its published result, for a reader who knows none of the papers' terms.
 with Path(__file__).with_name("glosses.csv").open(encoding="utf-8") as _file:

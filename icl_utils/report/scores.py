@@ -14,7 +14,7 @@ from icl_utils.evidence.scores import Where
 from icl_utils.evidence.scoring import score_rows
 from icl_utils.report import figures, show
 from icl_utils.report.figures import Chart
-from icl_utils.report.results import Results
+from icl_utils.results import Results
 
 
 class Scores(scores.Scores):

@@ -10,7 +10,7 @@ from IPython.display import HTML, display
 from icl_utils.addresses import redacted
 from icl_utils.report import cards, downloads, markup, reference
 from icl_utils.report.markup import text
-from icl_utils.report.results import Results
+from icl_utils.results import Results
 
 STYLE = Path(__file__).with_name("outputs.css")
 FOR_LAB = {"icl": {"lab_only": True}}  # marks an output that the book has as a file

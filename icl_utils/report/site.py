@@ -9,8 +9,9 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 from bs4 import BeautifulSoup
 
-from icl_utils.report import browser, prompts
-from icl_utils.report.results import Results, to_csv
+from icl_utils.report import browser
+from icl_utils.results import Results, prompts
+from icl_utils.results.spreadsheets import to_csv
 
 _HERE = Path(__file__).parent
 _THEBE = re.compile(

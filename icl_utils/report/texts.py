@@ -12,8 +12,7 @@ from urllib.parse import quote
 
 import pandas as pd
 
-from icl_utils.report import prompts
-from icl_utils.report.results import Results
+from icl_utils.results import Results, prompts
 from icl_utils.written import checksum
 
 FOLDER = "texts"  # beside html/

@@ -162,7 +162,7 @@ def _writing(target: Path | None) -> Iterator[Callable[[dict[str, Any]], None]]:
     import pandas as pd
 
     from icl_utils.kbqa.method.examples import answer_cell
-    from icl_utils.report.results import to_csv
+    from icl_utils.results.spreadsheets import to_csv
 
     def cell(value: Any) -> Any:
         if isinstance(value, list):

@@ -10,7 +10,8 @@ from time import monotonic
 import nbformat
 
 from icl_utils.errors import UserError
-from icl_utils.report.results import check_results, find_results, replacement_notice
+from icl_utils.results import find_results
+from icl_utils.results.files import check_results, replacement_notice
 from icl_utils.runner.execute import execute, is_of_a_release, notebook_files
 from icl_utils.runner.fetch import needs
 from icl_utils.runner.presets import Execution, read_notebook

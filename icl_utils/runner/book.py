@@ -16,9 +16,9 @@ import nbformat
 import yaml
 
 from icl_utils.errors import UserError
-from icl_utils.report import browser, pages, printed, site, texts
-from icl_utils.report.results import find_results, read_results
+from icl_utils.report import browser, export, pages, site, texts
 from icl_utils.report.scorecard import Page, scorecard
+from icl_utils.results import find_results, read_results
 from icl_utils.runner.execute import execute, is_of_a_release, without_credentials
 from icl_utils.runner.presets import Execution, is_chapter, is_optional, read_notebook
 from icl_utils.runner.project import copy, notebooks
@@ -78,7 +78,7 @@ def build(
                 site.add_items(stage / texts.FOLDER, results)
         _publish(files_in(html), files_in(stage / texts.FOLDER), out)
         if figures and (drawn := {name: f for page in made for name, f in page.drawn.items()}):
-            printed.write(drawn, stage / "figures")
+            export.write(drawn, stage / "figures")
             files, target = files_in(stage / "figures"), Folder(out / "figures")
             if not target.recorded:
                 target.adopt(files, earlier(out) / "figures")

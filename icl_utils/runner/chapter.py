@@ -20,16 +20,12 @@ from icl_utils.evidence import metrics
 from icl_utils.evidence.scores import Part
 from icl_utils.lm import LanguageModel
 from icl_utils.report import browser, claims, show
-from icl_utils.report.results import (
-    Results,
-    find_results,
-    open_results,
-    summary_table,
-    write_results,
-)
 from icl_utils.report.scores import Scores, show_model_differences
+from icl_utils.results import Results, find_results, write_results
+from icl_utils.results.merging import open_results
+from icl_utils.results.record import summary_table
 from icl_utils.runner import models, released
-from icl_utils.runner.bench import Bench
+from icl_utils.runner.experiments import Experiments
 from icl_utils.runner.project import NAME_VARIABLE
 from icl_utils.runner.run import Run
 from icl_utils.written import remember
@@ -48,7 +44,7 @@ class Chapter:
     def __init__(self, name: str, namespace: dict[str, Any]) -> None:
         # A copy of a notebook must not overwrite its original's results.
         self._study, self.results = name, Results(os.environ.get(NAME_VARIABLE, name))
-        self._bench = Bench(self.results, namespace)
+        self._bench = Experiments(self.results, namespace)
         self._started = datetime.now(UTC)
         # Each with the runs of experiments that it was computed from.
         self._summaries: dict[str, tuple[frozenset[Any], list[dict[str, Any]]]] = {}

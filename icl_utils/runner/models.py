@@ -84,7 +84,7 @@ def at_fault(error: BaseException) -> bool:
 
 def _make_room(size: int, device: str | None) -> None:
     from icl_utils.lm.checkpoint import pick_device
-    from icl_utils.lm.memory import free_bytes
+    from icl_utils.lm.kernel.memory import free_bytes
 
     # The weights may take half of what is free, which leaves the rest to the kernel's cache.
     if _resident and 2 * size > free_bytes(pick_device(device)):

@@ -7,9 +7,9 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from icl_utils.errors import UserError
+from icl_utils.runner.counting import PLAN_VARIABLE
 from icl_utils.runner.execute import execute
 from icl_utils.runner.presets import Execution, is_chapter, read_notebook
-from icl_utils.runner.tally import PLAN_VARIABLE
 
 _NOTES = {
     "scaled": "Scaled up from a sample.",

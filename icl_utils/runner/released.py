@@ -8,7 +8,7 @@ import pandas as pd
 
 from icl_utils.errors import UserError
 from icl_utils.runner import models, namespace
-from icl_utils.runner.bench import Bench
+from icl_utils.runner.experiments import Experiments
 from icl_utils.runner.run import Record, Run
 
 T = TypeVar("T")
@@ -21,7 +21,7 @@ class _Cell(Record):
 
 
 class LoopRun(Run):
-    _bench: Bench
+    _bench: Experiments
 
     def each(self, units: Iterable[T], title: str = "", alike: bool = True) -> Iterator[T]:
         return self._bench.each(self, list(units), title, alike)
@@ -30,7 +30,7 @@ class LoopRun(Run):
         self._add(pd.DataFrame(rows))
 
 
-def runs(bench: Bench, only_first: bool, by_item: bool) -> Iterator[LoopRun]:
+def runs(bench: Experiments, only_first: bool, by_item: bool) -> Iterator[LoopRun]:
     cell, execution = namespace.running_cell()
     _drop_deleted(bench)
     record = bench.records.get(name := f"cell {cell}")
@@ -55,7 +55,7 @@ def runs(bench: Bench, only_first: bool, by_item: bool) -> Iterator[LoopRun]:
     bench.collect()
 
 
-def settle(bench: Bench) -> None:
+def settle(bench: Experiments) -> None:
     """Before saving."""
     _drop_deleted(bench)
     if any(isinstance(record, _Cell) and not record.finished for record in bench.records.values()):
@@ -64,7 +64,7 @@ def settle(bench: Bench) -> None:
         )
 
 
-def _drop_deleted(bench: Bench) -> None:
+def _drop_deleted(bench: Experiments) -> None:
     for name, record in list(bench.records.items()):
         if isinstance(record, _Cell) and record.cell in namespace.deleted_cells():
             del bench.records[name]

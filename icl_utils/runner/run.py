@@ -11,7 +11,7 @@ import pandas as pd
 
 from icl_utils.lm import LanguageModel
 from icl_utils.lm.progress import announce
-from icl_utils.report.prompts import Parts
+from icl_utils.results.prompts import Parts
 from icl_utils.runner.models import ABILITIES
 
 T = TypeVar("T")

@@ -8,8 +8,8 @@ from icl_utils.evidence import metrics
 from icl_utils.evidence.stats import macro_f1_by
 from icl_utils.hypotheses import mapping_scores
 from icl_utils.hypotheses.plots import eight_bins
-from icl_utils.report.results import Results
 from icl_utils.report.scores import Scores
+from icl_utils.results import Results
 
 CLASSES = list("abc")
 

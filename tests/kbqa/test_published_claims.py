@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from benchmarks.power.simulate import claims_of, judged
-from icl_utils.report.results import Results
+from icl_utils.results import Results
 
 REPEATS = 5
 PUBLISHED = pd.read_csv(Path(__file__).parents[2] / "icl_utils/kbqa/published.csv")

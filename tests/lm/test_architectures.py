@@ -7,8 +7,8 @@ from transformers import AutoModelForCausalLM
 
 from icl_utils import load_model
 from icl_utils.errors import UserError
-from icl_utils.lm import packed
-from icl_utils.lm.precision import InFloat32, float32_logits
+from icl_utils.lm.kernel import packed
+from icl_utils.lm.kernel.precision import InFloat32, float32_logits
 from tests.tiny_models import ARCHITECTURES
 
 DEMONSTRATION = (

@@ -11,11 +11,12 @@ from scipy import stats
 
 from icl_utils import load_model
 from icl_utils.errors import UserError
-from icl_utils.lm import DoesNotFit, forest, where_fits
+from icl_utils.lm import DoesNotFit, where_fits
 from icl_utils.lm.base import Job
-from icl_utils.lm.decoding import sample
-from icl_utils.lm.forest import divide
-from icl_utils.lm.tree import Request
+from icl_utils.lm.kernel import forest
+from icl_utils.lm.kernel.decoding import sample
+from icl_utils.lm.kernel.forest import divide
+from icl_utils.lm.kernel.tree import Request
 
 ids = st.lists(st.integers(3, 6), min_size=1, max_size=12)  # few symbols, so that much is shared
 PROMPTS = [f"Review: a good film\nSentiment: positive\n\nReview: {n}\nSentiment:" for n in range(6)]

@@ -6,7 +6,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from icl_utils.lm.forest import Forest, divide, gather
+from icl_utils.lm.kernel.forest import Forest, divide, gather
 
 runs = st.lists(st.tuples(st.floats(0, 1), st.integers(1, 30)), min_size=1, max_size=40)
 

@@ -9,9 +9,9 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from icl_utils.lm import cpu, memory
 from icl_utils.lm.base import Job
-from icl_utils.lm.tree import Request
+from icl_utils.lm.kernel import cpu, memory
+from icl_utils.lm.kernel.tree import Request
 
 LABELS = [[5], [6]]
 

@@ -19,8 +19,8 @@ from transformers import AutoTokenizer
 
 from icl_utils import load_model
 from icl_utils.errors import UserError
-from icl_utils.lm import server as transport
 from icl_utils.lm import where_answered, where_fits
+from icl_utils.lm.served import server as transport
 
 KEY = "sk-test-0123456789"
 PROMPTS = [f"Review: film {n}\nSentiment: " for n in range(6)]

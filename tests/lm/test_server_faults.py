@@ -14,7 +14,7 @@ import pytest
 from icl_utils import load_model
 from icl_utils.errors import UserError
 from icl_utils.lm import Turns, Unanswered, where_answered, where_fits
-from icl_utils.lm import server as transport
+from icl_utils.lm.served import server as transport
 from icl_utils.lm.store import Store, digest
 
 PROMPTS = ["say one", "say two", "say three"]

@@ -17,7 +17,7 @@ from icl_utils.longicl import (
     scores,
     tables,
 )
-from icl_utils.report.results import Results
+from icl_utils.results import Results
 
 LABELS = {f"l{i}": 4 for i in range(20)}
 

@@ -6,7 +6,7 @@ import pytest
 
 from icl_utils.longicl import findings
 from icl_utils.longicl.scores import published
-from icl_utils.report.results import Results
+from icl_utils.results import Results
 
 LABELS = {"GoEmotions": 28, "BANKING77": 77, "TacRED": 41}
 LABELS |= {"Few-NERD": 66, "DialogRE": 36, "Discovery": 174}

@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 
 from icl_utils import load_model
-from icl_utils.report.results import read_results
+from icl_utils.results import read_results
 from icl_utils.runner.cli import main
 from icl_utils.runner.project import CHAPTERS, packaged
 

@@ -3,8 +3,8 @@ import json
 import pandas as pd
 from bs4 import BeautifulSoup
 
-from icl_utils.report import browser, prompts
-from icl_utils.report.results import Results
+from icl_utils.report import browser
+from icl_utils.results import Results, prompts
 
 
 def shown(rows, conditions=()):

@@ -2,8 +2,8 @@ import pandas as pd
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from icl_utils.report import prompts
-from icl_utils.report.results import Results, merge_results, read_results, write_results
+from icl_utils.results import Results, prompts, read_results, write_results
+from icl_utils.results.merging import merge_results
 
 PIECES = st.sampled_from(["a" * 70, "b" * 130 + "\n", "\n", "é", "Review: ", "c" * 40 + "\n"])
 

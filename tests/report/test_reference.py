@@ -5,7 +5,8 @@ import pytest
 
 from icl_utils.report import cards, reference
 from icl_utils.report.claims import CLAIMS, not_tested
-from icl_utils.report.results import Results, read_claims, read_csv, read_results, to_csv
+from icl_utils.results import Results, read_results
+from icl_utils.results.spreadsheets import read_claims, read_csv, to_csv
 from scripts.keep_reference import KEPT, kept_runs
 
 

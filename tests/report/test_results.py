@@ -8,13 +8,8 @@ import pandas as pd
 import pytest
 
 from icl_utils.errors import UserError
-from icl_utils.report.results import (
-    Results,
-    find_results,
-    merge_results,
-    read_results,
-    write_results,
-)
+from icl_utils.results import Results, find_results, read_results, write_results
+from icl_utils.results.merging import merge_results
 
 TEXTS = ["=1+1", "'=1", "@x", "-R", "NA", 'a "b",\rc']
 

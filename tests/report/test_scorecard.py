@@ -1,9 +1,10 @@
 import pandas as pd
 from bs4 import BeautifulSoup
 
-from icl_utils.report.claims import COLUMNS, not_tested
-from icl_utils.report.results import Results
+from icl_utils.report.claims import not_tested
 from icl_utils.report.scorecard import Page, scorecard
+from icl_utils.results import Results
+from icl_utils.results.record import COLUMNS
 
 
 def test_where_methods_disagree_the_papers_comes_first():

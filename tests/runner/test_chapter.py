@@ -8,8 +8,8 @@ from safetensors.torch import load_file, save_file
 
 from icl_utils import load_model
 from icl_utils.errors import UserError
-from icl_utils.report.results import find_results, read_results
-from icl_utils.runner import Chapter, models, tally
+from icl_utils.results import find_results, read_results
+from icl_utils.runner import Chapter, counting, models
 from icl_utils.runner.project import SCRATCH_VARIABLE
 from icl_utils.seeds import rng
 
@@ -141,14 +141,14 @@ def test_a_missing_dataset_is_not_tested_and_the_rest_runs(start, tmp_path, caps
     ("seconds_a_unit", "too_long", "visited"), [(0.01, 0, 50), (2, 0, 3), (2, 1, 50)]
 )
 def test_a_plan_scales_a_slow_loop_up(seconds_a_unit, too_long, visited, monkeypatch, tmp_path):
-    lm, seen = SimpleNamespace(name="m", tally={"prompts": 7, "too_long": 0}, stored=0), []
-    monkeypatch.setattr(tally, "monotonic", lambda: len(seen) * seconds_a_unit)
-    plan = tally.Plan(tmp_path)
+    lm, seen = SimpleNamespace(name="m", counts={"prompts": 7, "too_long": 0}, stored=0), []
+    monkeypatch.setattr(counting, "monotonic", lambda: len(seen) * seconds_a_unit)
+    plan = counting.Plan(tmp_path)
     for unit in plan.sample(lm, list(range(50))):
         seen.append(unit)
-        lm.tally["prompts"] += 10
-        lm.tally["too_long"] += too_long
-    assert (len(seen), lm.tally["prompts"], bool(plan.scaled)) == (visited, 507, visited < 50)
+        lm.counts["prompts"] += 10
+        lm.counts["too_long"] += too_long
+    assert (len(seen), lm.counts["prompts"], bool(plan.scaled)) == (visited, 507, visited < 50)
 
 
 @pytest.mark.parametrize(("test_size", "queries"), [(None, None), (300, 1), (300, 60)])
@@ -168,11 +168,11 @@ def test_a_plan_of_some_items_is_near_the_run_of_all(
     test = rng(0, "items").integers(5, 200, (300, 8))
     data = SimpleNamespace(name="d", test=test, describe=lambda: {"name": "d"})
     with monkeypatch.context() as patch:
-        patch.setenv(tally.PLAN_VARIABLE, str(tmp_path))
+        patch.setenv(counting.PLAN_VARIABLE, str(tmp_path))
         counted, planned = work()
     asked, real = work()
-    assert counted < asked == planned.tally["prompts"]
-    assert planned.tally["to_compute"] == pytest.approx(real.usage.computed_tokens, rel=0.1)
+    assert counted < asked == planned.counts["prompts"]
+    assert planned.counts["to_compute"] == pytest.approx(real.usage.computed_tokens, rel=0.1)
 
 
 @pytest.mark.parametrize(("repeats", "test_size"), [(6, 60), (3, 200), (6, 200)])
@@ -193,21 +193,25 @@ def test_a_plan_after_a_smaller_run_counts_what_is_left(
     data = SimpleNamespace(name="d", test=test, describe=lambda: {"name": "d"})
     work(repeats, test_size)
     with monkeypatch.context() as patch:
-        patch.setenv(tally.PLAN_VARIABLE, str(tmp_path))
-        patch.setattr(tally, "_SECONDS_A_LOOP", -1)  # every loop is slow
-        planned = work(6, 200).tally
+        patch.setenv(counting.PLAN_VARIABLE, str(tmp_path))
+        patch.setattr(counting, "_SECONDS_A_LOOP", -1)  # every loop is slow
+        planned = work(6, 200).counts
     assert planned["prompts"] == 1200
     assert planned["to_compute"] == pytest.approx(work(6, 200).usage.computed_tokens, rel=0.05)
 
 
 @pytest.mark.parametrize(("items", "counted"), [(1000, 1000), (1001, 50)])
 def test_a_plan_counts_a_whole_test_set_unless_it_is_large(items, counted, tmp_path):
-    plan, lm, p = tally.Plan(tmp_path), SimpleNamespace(name="m"), SimpleNamespace(test_size=None)
+    plan, lm, p = (
+        counting.Plan(tmp_path),
+        SimpleNamespace(name="m"),
+        SimpleNamespace(test_size=None),
+    )
     with plan.counting(lm, SimpleNamespace(test=range(items)), p, by_item=False):
         assert (p.test_size or items, bool(plan.bounded)) == (counted, counted < items)
 
 
 def test_a_plan_loads_no_encoder_and_needs_no_test_size(start, monkeypatch, tmp_path):
-    monkeypatch.setenv(tally.PLAN_VARIABLE, str(tmp_path))
+    monkeypatch.setenv(counting.PLAN_VARIABLE, str(tmp_path))
     runs = start(tmp_path / "out", encoder="absent").runs(by_item=True)
     assert [run.p.encoder for run in runs] == [None]

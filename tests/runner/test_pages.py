@@ -10,8 +10,7 @@ import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 from playwright.sync_api import expect
 
-from icl_utils.report import prompts
-from icl_utils.report.results import Results, write_results
+from icl_utils.results import Results, prompts, write_results
 from icl_utils.runner.book import build
 from icl_utils.runner.project import packaged
 

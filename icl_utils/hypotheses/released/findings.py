@@ -5,7 +5,7 @@ import pandas as pd
 from icl_utils.hypotheses import tables
 from icl_utils.hypotheses.released.scores import HIGHER_ORDER, ICL, LINEAR, Curves, MappingScores
 from icl_utils.hypotheses.tables import scores
-from icl_utils.report.results import Results
+from icl_utils.results import Results
 
 __all__ = ["scores"]
 

@@ -2,8 +2,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from icl_utils.evidence.units import CORRELATIONS
-from icl_utils.report.results import Results
 from icl_utils.report.scores import Scores
+from icl_utils.results import Results
 
 ICL, LINEAR, HIGHER_ORDER = "τ_g-ICL", "τ_g-Linear", "higher-order synonym"
 NATURAL = ["synonym", "antonym", "keyword"]

@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
-from icl_utils.bm25 import Postings, best
+from icl_utils.fewshot.bm25 import Postings, best
 from icl_utils.kbqa.forms.tree import entities
 from icl_utils.kbqa.method.kb import KnowledgeBase
 from icl_utils.kbqa.method.questions import TOPIC, Question

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 from rank_bm25 import BM25Plus
 
-from icl_utils.bm25 import Postings
+from icl_utils.fewshot.bm25 import Postings
 from icl_utils.kbqa.forms.conventions import local_name
 from icl_utils.kbqa.graph.names import words
 

@@ -17,13 +17,13 @@ from icl_utils.errors import UserError
 from icl_utils.evidence.rows import as_table, joined
 from icl_utils.lm import LanguageModel
 from icl_utils.lm.progress import announce, loop_bar
-from icl_utils.report import prompts
-from icl_utils.report.results import Results, check_results, replacement_notice
+from icl_utils.results import Results, prompts
+from icl_utils.results.files import check_results, replacement_notice
 from icl_utils.runner import models, namespace
+from icl_utils.runner.counting import PLAN_VARIABLE, Plan
 from icl_utils.runner.parameters import DATA_OPTIONS, SHARED
 from icl_utils.runner.project import NAME_VARIABLE, default_out
 from icl_utils.runner.run import Record, Run
-from icl_utils.runner.tally import PLAN_VARIABLE, Plan
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Run)
@@ -32,7 +32,7 @@ R = TypeVar("R", bound=Run)
 _HARMLESS = {"out_dir", "preset", "saved_results", "concurrency", "scheduler", "worker_timeout"}
 
 
-class Bench:
+class Experiments:
     def __init__(self, results: Results, space: dict[str, Any]) -> None:
         self.results, self.space = results, space
         self.records: dict[str, Record] = {}

@@ -9,7 +9,7 @@ from typing import Any
 
 from icl_utils.lm.base import DOES_NOT_FIT, NO_ANSWER, REFUSED, SERVER_ERROR, Job
 from icl_utils.lm.chat import THOUGHT_MARKS, Chat, Turns
-from icl_utils.lm.server import Failure, Misshapen, Reply, Server
+from icl_utils.lm.served.server import Failure, Misshapen, Reply, Server
 from icl_utils.lm.store import digest
 
 HELLO = "Hello"  # a prompt that a server in good health answers

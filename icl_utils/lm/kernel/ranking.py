@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from icl_utils.errors import UserError
-from icl_utils.lm.engine import Engine, Reader, State
-from icl_utils.lm.stepwise import PlainEngine
-from icl_utils.lm.tree import Node, Request, label_tree
+from icl_utils.lm.kernel.engine import Engine, Reader, State
+from icl_utils.lm.kernel.stepwise import PlainEngine
+from icl_utils.lm.kernel.tree import Node, Request, label_tree
 
 
 def rank(engine: Engine, requests: Sequence[Request], prune: bool) -> list[np.ndarray]:

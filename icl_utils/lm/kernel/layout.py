@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding, pad
 
-from icl_utils.lm import forest
-from icl_utils.lm.attention import Attended, as_bias, attend, merge
+from icl_utils.lm.kernel import forest
+from icl_utils.lm.kernel.attention import Attended, as_bias, attend, merge
 
 
 class Layout:

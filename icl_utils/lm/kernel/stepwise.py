@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from icl_utils.lm import memory, tree
 from icl_utils.lm.base import Job
-from icl_utils.lm.engine import MOST_READ, Engine, Reader, Run, State, chunks
-from icl_utils.lm.tree import Request
+from icl_utils.lm.kernel import memory, tree
+from icl_utils.lm.kernel.engine import MOST_READ, Engine, Reader, Run, State, chunks
+from icl_utils.lm.kernel.tree import Request
 
 _CACHE_NAMES = ("cache", "past_key_values", "cache_params", "state")
 _REPEATED = 64  # tokens that a query may repeat of its neighbour, so as to share its batch

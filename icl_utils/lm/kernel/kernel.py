@@ -7,14 +7,14 @@ import numpy as np
 import torch
 
 from icl_utils.errors import UserError
-from icl_utils.lm import cpu, norms
 from icl_utils.lm.base import Job
-from icl_utils.lm.decoding import constrain, generate
-from icl_utils.lm.engine import Engine
-from icl_utils.lm.ranking import rank, rank_plainly
-from icl_utils.lm.selection import announce, fixed_length, select_engine
-from icl_utils.lm.stepwise import PlainEngine
-from icl_utils.lm.tree import Request
+from icl_utils.lm.kernel import cpu, norms
+from icl_utils.lm.kernel.decoding import constrain, generate
+from icl_utils.lm.kernel.engine import Engine
+from icl_utils.lm.kernel.ranking import rank, rank_plainly
+from icl_utils.lm.kernel.selection import announce, fixed_length, select_engine
+from icl_utils.lm.kernel.stepwise import PlainEngine
+from icl_utils.lm.kernel.tree import Request
 
 _SMALLEST_PASS = 16
 

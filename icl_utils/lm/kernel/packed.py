@@ -14,12 +14,12 @@ import torch
 from torch import Tensor
 from transformers import AttentionInterface
 
-from icl_utils.lm import memory, tree
 from icl_utils.lm.base import Job
-from icl_utils.lm.engine import MOST_READ, Engine, Reader, Run, State, chunks
-from icl_utils.lm.forest import Forest
-from icl_utils.lm.layout import Layout
-from icl_utils.lm.tree import Request
+from icl_utils.lm.kernel import memory, tree
+from icl_utils.lm.kernel.engine import MOST_READ, Engine, Reader, Run, State, chunks
+from icl_utils.lm.kernel.forest import Forest
+from icl_utils.lm.kernel.layout import Layout
+from icl_utils.lm.kernel.tree import Request
 
 ATTENTION = "icl_prefix_tree"
 

@@ -24,9 +24,9 @@ from icl_utils.lm.base import (
     same_scores,
 )
 from icl_utils.lm.chat import Chat
-from icl_utils.lm.dialect import Dialect
 from icl_utils.lm.progress import announce, call_bar
-from icl_utils.lm.server import Failure, Server
+from icl_utils.lm.served.dialect import Dialect
+from icl_utils.lm.served.server import Failure, Server
 from icl_utils.lm.store import Store, digest
 
 Asked = tuple[str, list[str], int]  # a prompt, its candidates, and which sample of it this is

@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 
 from icl_utils.lm.base import Job
-from icl_utils.lm.engine import Engine
-from icl_utils.lm.ranking import check_finite, child_logprobs
+from icl_utils.lm.kernel.engine import Engine
+from icl_utils.lm.kernel.ranking import check_finite, child_logprobs
+from icl_utils.lm.kernel.tree import Node, Request, label_tree
 from icl_utils.lm.store import digest
 from icl_utils.lm.tokens import continuation
-from icl_utils.lm.tree import Node, Request, label_tree
 from icl_utils.seeds import rng
 
 

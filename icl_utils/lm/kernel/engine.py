@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from icl_utils.lm import memory
 from icl_utils.lm.base import Job
-from icl_utils.lm.precision import float32_logits
-from icl_utils.lm.tree import Request
+from icl_utils.lm.kernel import memory
+from icl_utils.lm.kernel.precision import float32_logits
+from icl_utils.lm.kernel.tree import Request
 
 State = Any  # a point in the tree, meaningful to the engine that made it
 Run = tuple[State, Sequence[int]]  # tokens to feed after a state

@@ -39,18 +39,18 @@ class Plan:
         return self.models[name]
 
     def sample(self, lm: Any, units: list[T], experiment: str = "") -> Iterator[T]:
-        """All the units or, if that would be slow, the first few, with their tally scaled up."""
+        """All the units or, if that would be slow, the first few, with their counts scaled up."""
         for done, unit in enumerate(units, 1):
-            free = lm.stored + lm.tally["too_long"]
+            free = lm.stored + lm.counts["too_long"]
             yield unit
             # The first shares work with the worked example. Nor does one stand for the rest if
             # some of its prompts cost nothing, being stored or too long.
-            if done == 1 or lm.stored + lm.tally["too_long"] > free:
-                apart, before, start = done, dict(lm.tally), monotonic()
+            if done == 1 or lm.stored + lm.counts["too_long"] > free:
+                apart, before, start = done, dict(lm.counts), monotonic()
             elif done < len(units) and monotonic() - start > _SECONDS_A_LOOP:
                 factor = (len(units) - apart) / (done - apart)
                 for name, value in before.items():
-                    lm.tally[name] = value + (lm.tally[name] - value) * factor
+                    lm.counts[name] = value + (lm.counts[name] - value) * factor
                 self.scaled.add(lm.name)
                 self._planned[experiment] = max(self._planned.get(experiment, 0), len(units))
                 return
@@ -100,7 +100,7 @@ class Plan:
 
     def save(self, chapter: str) -> None:
         models = [
-            lm.tally
+            lm.counts
             | {
                 "model": name,
                 "longest": lm.longest,

@@ -10,11 +10,11 @@ from torch import Tensor
 
 from icl_utils.errors import UserError
 from icl_utils.lm import progress
-from icl_utils.lm.engine import Engine
-from icl_utils.lm.packed import ATTENTION, PackedEngine
-from icl_utils.lm.precision import InFloat32
-from icl_utils.lm.ranking import check_finite
-from icl_utils.lm.stepwise import CacheEngine, PlainEngine
+from icl_utils.lm.kernel.engine import Engine
+from icl_utils.lm.kernel.packed import ATTENTION, PackedEngine
+from icl_utils.lm.kernel.precision import InFloat32
+from icl_utils.lm.kernel.ranking import check_finite
+from icl_utils.lm.kernel.stepwise import CacheEngine, PlainEngine
 
 # Shares of the logits' spread. In half precision, rounding can move logits further than a wrong
 # mask does, so the check runs in float32 wherever the network can.

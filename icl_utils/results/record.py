@@ -1,0 +1,89 @@
+"""What a chapter's run has found: its rows, its summary, its claims, and what made them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from icl_utils.evidence.scores import POOLED
+from icl_utils.evidence.verdicts import NOT_TESTED
+from icl_utils.results import prompts
+from icl_utils.results.prompts import Parts
+
+SUMMARY_COLUMNS = ["model", "dataset", "metric", "value", "low", "high", "n"]
+COLUMNS = [
+    *("claim", "source", "published", "measured", "low", "high", "verdict"),
+    *("model", "dataset", "method", "key", "test", "evidence", "note"),
+    *("reason", "parts", "headline", "more"),
+]
+TEXT_COLUMNS = ["source", "published", *COLUMNS[6:-2]]
+
+
+@dataclass
+class Results:
+    chapter: str
+    items: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=["model", "dataset"]))
+    summary: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=SUMMARY_COLUMNS))
+    claims: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=COLUMNS))
+    models: dict[str, dict[str, Any]] = field(default_factory=dict)
+    datasets: dict[str, dict[str, Any]] = field(default_factory=dict)
+    runs: list[dict[str, Any]] = field(default_factory=list)  # parameters, versions and times
+    findings: list[str] = field(default_factory=list)
+    noted: list[dict[str, Any]] = field(default_factory=list)
+    failed: dict[str, str] = field(default_factory=dict)  # the cause, by model
+    unavailable: list[str] = field(default_factory=list)  # datasets that could not be had
+    answer: str = ""  # to the chapter's question, in one plain sentence
+    prompts: Parts = field(default_factory=dict)
+    # The rows of `items` that each claim was judged on. Not saved: a page judges them again.
+    behind: dict[str, pd.Index] = field(default_factory=dict)
+
+    def prompt(self, prompt: str) -> str:
+        """The whole text of a row's `prompt`."""
+        return prompts.rebuilt(prompt, self.prompts)
+
+    def notes(self, name: str) -> list[dict[str, Any]]:
+        """What the runs noted under `name`, each with its `model` and `dataset`."""
+        return [
+            note["value"] | {"model": note["model"], "dataset": note["dataset"]}
+            for note in self.noted
+            if note["name"] == name
+        ]
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The run's. Of several runs: the last one's, with each list holding every run's values."""
+        found: dict[str, Any] = {}
+        for name, value in (pair for run in self.runs for pair in run["parameters"].items()):
+            if isinstance(value, list) and isinstance(earlier := found.get(name), list):
+                value = earlier + [entry for entry in value if entry not in earlier]
+            found[name] = value
+        return found
+
+    @property
+    def samples(self) -> set[str]:
+        return {name for name, data in self.datasets.items() if data.get("origin") == "sample"}
+
+
+def summary_table(parts: Sequence[list[dict[str, Any]]]) -> pd.DataFrame:
+    """Several lists of summary rows as one table. A row that a later list has too stands once."""
+    table = pd.DataFrame([row for part in parts for row in part])
+    conditions = [column for column in table if column not in SUMMARY_COLUMNS]
+    table = table.reindex(columns=[*SUMMARY_COLUMNS[:2], *conditions, *SUMMARY_COLUMNS[2:]])
+    return table.drop_duplicates(ignore_index=True) if len(parts) > 1 else table
+
+
+def completed(table: pd.DataFrame) -> pd.DataFrame:
+    """With every column, and `headline` on one row for each claim, model and method.
+
+    That is the mean over datasets if there is one, and else the first dataset that was tested.
+    """
+    table = table.reindex(columns=COLUMNS).astype(dict.fromkeys(TEXT_COLUMNS, object))
+    table = table.fillna(dict.fromkeys(TEXT_COLUMNS, ""))
+    rank = 2 * (table["verdict"] == NOT_TESTED) + ~table["dataset"].astype(str).str.startswith(
+        POOLED
+    )
+    first = table.loc[rank.sort_values(kind="stable").index].drop_duplicates(
+        ["key", "model", "method"]
+    )
+    return table.assign(headline=table.index.isin(first.index))
