@@ -58,11 +58,11 @@ def scripted():
 def run_notebook(tmp_path):
     """Run a chapter's cells on these models, named "model 0" and so on, or by `own_name`."""
 
-    def run(name, *models, folder=packaged() / "notebooks", **parameters):  # noqa: B008
+    def run(name, *models, **parameters):
         for number, model in enumerate(models):
             model.name = getattr(model, "own_name", f"model {number}")
         space = {}
-        for cell in nbformat.read(folder / f"{name}.ipynb", 4).cells:
+        for cell in nbformat.read(packaged() / f"notebooks/{name}.ipynb", 4).cells:
             tags = cell.metadata.get("tags", ())
             if cell.cell_type == "code" and ("live" not in tags or parameters.get("live")):
                 exec(compile(cell.source, cell.id, "exec"), space)

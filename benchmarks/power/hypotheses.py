@@ -81,6 +81,7 @@ def tau_g(
     tag = columns["kind"] + str(columns.get("order", ""))
     names = np.array([", ".join(f"{k} → {tag}{w}" for k, w in enumerate(pick)) for pick in picks])
     columns |= {"dataset": name, "mapping": names.repeat(size), "item": np.arange(gold.size)}
+    columns["mapping_words"] = [[f"{tag}{w}" for w in pick] for pick in picks for _ in range(size)]
     return answers(skill[:, None], gold, classes, random, model="m", length=32, **columns), skill
 
 

@@ -54,8 +54,7 @@ def claims_of(chapter: str) -> tuple[CodeType, CodeType]:
     return compile(head, chapter, "exec"), compile(ast.Module(kept, []), chapter, "exec")
 
 
-def judged(code: CodeType, space: dict[str, Any], results: Results) -> dict[str, str]:
-    """Each claim's headline verdict, for the last model by the first method."""
+def all_verdicts(code: CodeType, space: dict[str, Any], results: Results) -> list[dict[str, Any]]:
     space = space | {"saved_results": ["simulated"]}
     with (
         patch("icl_utils.runner.chapter.open_results", lambda *_: results),
@@ -64,7 +63,12 @@ def judged(code: CodeType, space: dict[str, Any], results: Results) -> dict[str,
         patch("icl_utils.runner.chapter.Chapter._judged"),
     ):
         exec(code, space)
-    made = [row for _, found in space["chapter"]._claims.values() for row in found]
+    return [row for made in space["chapter"]._claims.values() for row in made.content]
+
+
+def judged(code: CodeType, space: dict[str, Any], results: Results) -> dict[str, str]:
+    """Each claim's headline verdict, for the last model by the first method."""
+    made = all_verdicts(code, space, results)
     rows = completed(pd.DataFrame(made)).query("headline and verdict != 'not tested'")
     rows = rows[rows.model == rows.groupby("key").model.transform("last")].drop_duplicates("key")
     return dict(zip(rows.key, rows.verdict, strict=True))

@@ -3,9 +3,8 @@
 import pandas as pd
 import plotly.graph_objects as go
 
-from icl_utils.compare.baselines import MAJORITY, REGRESSION
 from icl_utils.compare.ranking import Ranking, entries, metric_words
-from icl_utils.compare.setups import NONE, RANDOM
+from icl_utils.compare.setups import MAJORITY, NONE, RANDOM, REGRESSION
 from icl_utils.evidence.rows import answered
 from icl_utils.evidence.scores import Scores
 from icl_utils.report import figures

@@ -9,15 +9,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from icl_utils.compare.baselines import MAJORITY, REGRESSION, Regression, majority
-from icl_utils.compare.examples import TrainingSet
-from icl_utils.compare.prompts import Asker, decided, liking
-from icl_utils.compare.setups import BALANCED, RETRIEVED, Setup, demonstrations, grid
+from icl_utils.compare.setups import (
+    BALANCED,
+    MAJORITY,
+    REGRESSION,
+    RETRIEVED,
+    ask,
+    demonstrations,
+    grid,
+    method_for,
+)
 from icl_utils.compare.sizes import BYTES_A_TOKEN, default_sizes
 from icl_utils.data import Dataset, Example
 from icl_utils.errors import UserError
-from icl_utils.evidence.calibration import MIN_BATCH
-from icl_utils.evidence.rows import CALIBRATED, RAW, TRAINED
+from icl_utils.evidence.rows import CALIBRATED, MIN_BATCH, RAW, TRAINED
+from icl_utils.fewshot.baselines import OnTfidf, majority
+from icl_utils.fewshot.calibration import decided, label_bias
+from icl_utils.fewshot.examples import Pool
 from icl_utils.lm import LanguageModel
 from icl_utils.seeds import rng
 
@@ -44,11 +52,11 @@ class Comparison:
         if len(test) < 2:
             raise UserError(f"{data.name} has one text to test on, and needs two. Add rows.")
         kept = self._rng("pool").permutation(len(train))[:MOST_EXAMPLES]
-        self.pool = TrainingSet([train[place] for place in kept], data.labels)
+        self.pool, self.labels = Pool([train[place] for place in kept]), data.labels
         self._data = data
         self._order = [test[i][1] for i in self._rng("items").permutation(len(test))]
 
-        lengths, size = default_sizes(self.pool)
+        lengths, size = default_sizes(self.pool.records, self.labels)
         asked = lengths if p.lengths is None else p.lengths
         self.lengths = sorted({min(length, len(kept)) for length in asked})
         self.test_size = min(size if p.test_size == "auto" else p.test_size, len(test))
@@ -87,10 +95,12 @@ class Comparison:
     def shown(self, selection: str, length: int, repeat: int, texts: list[str]) -> list[list[int]]:
         """Each text's examples. A short demonstration is the start of the longer ones."""
         if selection == RETRIEVED:
-            return self.pool.nearest(texts, length)
+            return self.pool.nearest(texts, length, by="tfidf")
         generator = self._rng("demonstration", repeat)
-        order = generator.permutation(len(self.pool.examples)).tolist()
-        order = self.pool.balanced(order, generator) if selection == BALANCED else order
+        order = generator.permutation(len(self.pool.records)).tolist()
+        order = (
+            self.pool.balanced(order, self.labels, generator) if selection == BALANCED else order
+        )
         return [order[:length]] * len(texts)
 
     def measure(self, lm: LanguageModel, repeat: int) -> Iterator[pd.DataFrame]:
@@ -98,72 +108,67 @@ class Comparison:
         items = self.items(repeat)
         texts = items["input"].tolist()
         for name, setup in self.setups.items():
-            asker = self.asker(lm, setup)
+            form = setup.format(self.labels)
             shown = self.shown(setup.selection, setup.length, repeat, texts)
-            prompts = list(map(asker.prompt, map(self.pool.at, shown), texts))
-            rows = items.assign(**asdict(setup), examples=shown, **_tokens(asker, prompts, texts))
-            rows = rows.assign(prompt=list(map(str, prompts))).join(asker.ask(prompts))
-            yield rows.assign(setup=f"{name}/{asker.method.replace(' ', '-')}", method=asker.method)
-            if asker.method == RAW and (less := liking(rows)) is not None:
-                rows = decided(rows, self.pool.labels, less).drop(columns="scores")
+            prompts, method = (
+                form.prompts(list(map(self.pool.at, shown)), texts),
+                method_for(lm, form),
+            )
+            # A local model computes a demonstration once, unless each text has its own.
+            shares = setup.selection != RETRIEVED and "tokens" in lm.abilities
+            rows = items.assign(**asdict(setup), examples=shown, tokens=_tokens(lm, prompts))
+            rows["own_tokens"] = _tokens(lm, [*map(form.cue, texts)]) if shares else rows["tokens"]
+            rows["prompt"] = list(map(str, prompts))
+            rows = rows.join(ask(lm, form, prompts, self._whole_labels))
+            yield rows.assign(setup=f"{name}/{method.replace(' ', '-')}", method=method)
+            if method == RAW and (bias := label_bias(rows["scores"])) is not None:
+                rows = decided(rows, self.labels, bias).drop(columns="scores")
                 yield rows.assign(setup=f"{name}/{CALIBRATED}", method=CALIBRATED)
 
     def baselines(self, repeat: int) -> Iterator[pd.DataFrame]:
         """The majority class, and a regression on all the examples and on each demonstration."""
         items = self.items(repeat).assign(method=TRAINED)
         texts = items["input"].tolist()
-        yield items.join(majority(self.pool, texts)).assign(setup=MAJORITY)
+        gold = [example.label for example in self.pool.records]
+        yield items.join(majority(gold, len(texts))).assign(setup=MAJORITY)
         yield items.join(self._regression(texts)).assign(setup=REGRESSION)
         for name, (selection, length) in self._demonstrations.items():
             if length:
                 shown = self.shown(selection, length, repeat, texts)
                 batches = [[text] for text in texts] if selection == RETRIEVED else [texts]
                 answers = [
-                    Regression(TrainingSet(self.pool.at(places), self.pool.labels))(batch)
+                    OnTfidf(Pool(self.pool.at(places)))(batch)
                     for places, batch in zip(shown, batches, strict=False)
                 ]
                 rows = items.join(pd.concat(answers, ignore_index=True))
                 yield rows.assign(setup=f"{REGRESSION}-on-{name}")
 
-    def asker(self, lm: LanguageModel, setup: Setup) -> Asker:
-        return Asker(lm, setup, self.pool.labels, self._whole_labels)
-
     def example(self, lm: LanguageModel) -> tuple[str, str]:
         """A short prompt, and the model's answer to it."""
         setup = min(self.setups.values(), key=lambda setup: setup.length or np.inf)
-        asker, text = self.asker(lm, setup), self.items(0)["input"][0]
-        (shown,) = self.shown(setup.selection, setup.length, 0, [text])
-        prompt = asker.prompt(self.pool.at(shown), text)
-        answer = asker.words.get(asker.ask([prompt])["prediction"][0])
-        return str(prompt), setup.answer(answer) if answer else ""
+        form, texts = setup.format(self.labels), [self.items(0)["input"][0]]
+        (shown,) = self.shown(setup.selection, setup.length, 0, texts)
+        prompts = form.prompts([self.pool.at(shown)], texts)
+        word = form.words.get(ask(lm, form, prompts, self._whole_labels)["prediction"][0])
+        return prompts[0], form.gap + word if word else ""
 
     def record(self) -> dict[str, Any]:
         """With the rows, all that a labeller needs: the training file may be gone by then."""
         return {
-            "labels": list(self.pool.labels),
+            "labels": list(self.labels),
             "whole_labels": self._whole_labels,
-            "texts": [example.text for example in self.pool.examples],
-            "gold": [example.label for example in self.pool.examples],
+            "texts": [example.text for example in self.pool.records],
+            "gold": [example.label for example in self.pool.records],
         }
 
     @cached_property
-    def _regression(self) -> Regression:
-        return Regression(self.pool)
+    def _regression(self) -> OnTfidf:
+        return OnTfidf(self.pool)
 
     def _rng(self, *purpose: object) -> np.random.Generator:
         return rng(*self._seed, "compare", *purpose)
 
 
-def _tokens(asker: Asker, prompts: Sequence[str], texts: list[str]) -> dict[str, list[int]]:
-    """Each prompt's length, and how much of it a local model must compute for this text alone."""
-
-    def count(some: Sequence[str]) -> list[int]:
-        counts = zip(asker.lm.count_tokens(some), some, strict=True)
-        return [n or len(text.encode()) // BYTES_A_TOKEN for n, text in counts]
-
-    shares = asker.setup.selection != RETRIEVED and "tokens" in asker.lm.abilities
-    whole = count(prompts)
-    return {
-        "tokens": whole,
-        "own_tokens": count([*map(asker.setup.query, texts)]) if shares else whole,
-    }
+def _tokens(lm: LanguageModel, texts: Sequence[str]) -> list[int]:
+    counts = zip(lm.count_tokens(texts), texts, strict=True)
+    return [count or len(text.encode()) // BYTES_A_TOKEN for count, text in counts]

@@ -6,9 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from icl_utils.compare.baselines import MAJORITY, REGRESSION
 from icl_utils.compare.ranking import Ranking, Standing
-from icl_utils.compare.setups import RETRIEVED, Setup
+from icl_utils.compare.setups import MAJORITY, REGRESSION, RETRIEVED, Setup
 from icl_utils.evidence.rows import CALIBRATED
 
 NOTHING = "Too early to say: no set-up answered enough of the items. Try shorter `lengths`."
@@ -49,7 +48,7 @@ def written(row: pd.Series) -> str:
     """A row's prediction as it continues its prompt."""
     if pd.isna(label := row["prediction"]):
         return ""
-    return Setup.of(row).answer(Setup.of(row).words([label])[label])
+    return Setup.of(row).format([label]).candidates()[0]
 
 
 def sentences(ranking: Ranking) -> list[str]:

@@ -1,10 +1,11 @@
 """Label new texts with a set-up that a comparison measured."""
 
 import inspect
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from difflib import get_close_matches
-from functools import cache, partial
+from functools import cache
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -12,16 +13,16 @@ from typing import Any
 
 import pandas as pd
 
-from icl_utils.compare.baselines import REGRESSION, Regression
-from icl_utils.compare.examples import TrainingSet
-from icl_utils.compare.prompts import Asker, decided, liking, tidy
 from icl_utils.compare.ranking import METRICS, Ranking, Standing, rank
-from icl_utils.compare.setups import RETRIEVED, Setup
+from icl_utils.compare.setups import REGRESSION, RETRIEVED, Setup, ask
 from icl_utils.data import Example
 from icl_utils.data.delimited import plain
 from icl_utils.data.files import some
 from icl_utils.errors import UserError
 from icl_utils.evidence.rows import CALIBRATED, INVALID, OK, RAW
+from icl_utils.fewshot.baselines import OnTfidf
+from icl_utils.fewshot.calibration import decided, label_bias
+from icl_utils.fewshot.examples import Pool
 from icl_utils.lm import SERVED, LanguageModel, load_model
 from icl_utils.lm.base import same_scores
 from icl_utils.report.scores import Scores
@@ -54,7 +55,7 @@ class Labeller:
         """The same rows, a few at a time."""
         if isinstance(texts, str | pd.DataFrame):
             raise UserError("A labeller takes a list of texts, or one column of a table.")
-        tidied = ("" if pd.isna(text) else tidy(str(text)) for text in texts)
+        tidied = ("" if pd.isna(text) else _tidy(str(text)) for text in texts)
         while batch := list(islice(tidied, BATCH)):
             places = [place for place, text in enumerate(batch) if text]
             found = self._label([batch[place] for place in places]) if places else pd.DataFrame()
@@ -89,14 +90,14 @@ def load_labeller(
     entry = _named(ranking, setup)
     place = {"model": entry.model, "dataset": ranking.dataset}.items()
     record = next(note for note in results.notes("pool") if place <= note.items())
-    pool = TrainingSet(list(map(Example, record["texts"], record["gold"])), record["labels"])
+    pool = Pool(list(map(Example, record["texts"], record["gold"])))
     remarks = [f"Its {ranking.metric} on {ranking.dataset} was {entry.score}."]
     column = results.datasets[ranking.dataset].get("text_column")
     sources = [results.parameters, *results.parameters.get("datasets", ())]
     named = {plain(str(s.get("text_column") or "")) for s in sources if isinstance(s, dict)}
     source = column, column is not None and plain(column) in named
     if entry.is_baseline:
-        return Labeller(entry.name, remarks, Regression(pool), *source)
+        return Labeller(entry.name, remarks, OnTfidf(pool), *source)
     if ranking.regression and (gap := ranking.regression.score - entry.score).low > 0:
         remarks.append(f"The set-up `{REGRESSION}` did better, by {gap} points.")
 
@@ -105,52 +106,55 @@ def load_labeller(
     if (rows := rows[rows["repeat"] == repeat]).empty:
         known = some(ranking.rows(entry)["repeat"].unique().tolist())
         raise UserError(f"There is no demonstration {repeat}. This set-up has {known}.")
-    row, less, measured = rows.iloc[0], None, rows
+    row, bias, measured = rows.iloc[0], None, rows
     if row["method"] == CALIBRATED:
         raw = {**dict(place), "setup": entry.setup.removesuffix(CALIBRATED) + RAW, "repeat": repeat}
         measured = results.items[results.items[list(raw)].eq(raw).all(axis=1)]
-        less = liking(measured)
+        bias = label_bias(measured["scores"])
     made = Setup.of(row)
+    form = made.format(record["labels"])
+
+    def answers(lm: LanguageModel, shown: Iterable[Any], texts: list[str]) -> pd.DataFrame:
+        prompts = form.prompts(list(map(pool.at, shown)), texts)
+        return ask(lm, form, prompts, record["whole_labels"])
 
     @cache  # a model takes a while to load, so a bad file is refused first
-    def asker() -> Asker:
+    def loaded() -> LanguageModel:
         own = trust or is_remembered(folder / "run.json")
         lm = _model(results, entry.model, model, options | {"store": out / "store"}, own)
-        found = Asker(lm, made, pool.labels, record["whole_labels"])
-        if lm.describe().get("path") == "served" or not results.models[entry.model].get("revision"):
-            _ask_again(found, pool, measured)
-        return found
+        # No revision vouches for a served model, or for one in memory.
+        if entry.model.startswith(SERVED) or not results.models[entry.model].get("revision"):
+            then = measured[measured["status"].isin([OK, INVALID])].head(_ASKED_AGAIN)
+            with lm.afresh():
+                _require_same(lm.name, then, answers(lm, then["examples"], then["input"].tolist()))
+        return lm
 
-    label = partial(_label, asker, pool, list(row["examples"]), less)
+    def label(texts: list[str]) -> pd.DataFrame:
+        shown = [row["examples"]] * len(texts)
+        if made.selection == RETRIEVED:
+            shown = pool.nearest(texts, made.length, by="tfidf")
+        found = answers(loaded(), shown, texts)
+        return found if bias is None else decided(found, record["labels"], bias)
+
     return Labeller(f"{entry.name}, demonstration {repeat}", remarks, label, *source)
 
 
-def _ask_again(asker: Asker, pool: TrainingSet, rows: pd.DataFrame) -> None:
-    """Refuse a model that no revision vouches for, unless it gives the answers that it gave."""
-    rows = rows[rows["status"].isin([OK, INVALID])].head(_ASKED_AGAIN)
-    prompts = list(map(asker.prompt, map(pool.at, rows["examples"]), rows["input"]))
-    with asker.lm.afresh():
-        now = asker.ask(prompts)
-    if "scores" in now and rows["method"].iloc[0] == asker.method:
-        pairs = zip(rows["scores"], now["scores"], strict=True)
+def _tidy(text: str) -> str:
+    """As `load_dataset` leaves a text."""
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip()
+
+
+def _require_same(name: str, then: pd.DataFrame, now: pd.DataFrame) -> None:
+    if "scores" in now and "scores" in then and then["scores"].notna().any():
+        pairs = zip(then["scores"], now["scores"], strict=True)
         same = [a is b or (a is not None and b is not None and same_scores(a, b)) for a, b in pairs]
     else:
-        same = (rows["prediction"].fillna("").to_numpy() == now["prediction"].fillna("")).tolist()
+        same = (then["prediction"].fillna("").to_numpy() == now["prediction"].fillna("")).tolist()
     if same.count(False) > len(same) / 8:  # a near tie may fall either way
         raise UserError(
-            f"{asker.lm.name} now answers {same.count(False)} of {len(same)} measured prompts "
-            "differently, so it is not the model that was measured. Use that, or compare again."
+            f"{name} now answers {same.count(False)} of {len(same)} measured prompts differently, "
+            "so it is not the model that was measured. Use that one, or compare again."
         )
-
-
-def _label(
-    make: Callable[[], Asker], pool: TrainingSet, fixed: list[int], less: Any, texts: list[str]
-) -> pd.DataFrame:
-    asker = make()
-    retrieves = asker.setup.selection == RETRIEVED
-    shown = pool.nearest(texts, asker.setup.length) if retrieves else [fixed] * len(texts)
-    rows = asker.ask(list(map(asker.prompt, map(pool.at, shown), texts)))
-    return rows if less is None else decided(rows, pool.labels, less)
 
 
 def _ranking(results: Results, dataset: str | None) -> Ranking:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from icl_utils.compare.baselines import REGRESSION
 from icl_utils.compare.experiment import CHOOSING, REPORTING
+from icl_utils.compare.setups import REGRESSION
 from icl_utils.evidence import stats
 from icl_utils.evidence.metrics import Metric
 from icl_utils.evidence.rows import TRAINED, answered

@@ -6,14 +6,22 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from icl_utils.data import Dataset
 from icl_utils.data.files import some
 from icl_utils.data.load import checked_template
 from icl_utils.errors import UserError
+from icl_utils.fewshot import answers
+from icl_utils.fewshot.calibration import decided
+from icl_utils.fewshot.prompts import Format, telling_starts
+from icl_utils.lm import LanguageModel
 
 RANDOM, BALANCED, RETRIEVED, NONE = "random", "balanced", "retrieved", "none"
 FACTORS = ["template", "instruction", "label_words", "selection", "length"]
-MOST_SETUPS = 1000
+MAJORITY, REGRESSION = "majority", "regression"  # the baselines
+MOST_SETUPS, FEW_LABELS = 1000, 20
 
 
 @dataclass(frozen=True)
@@ -31,15 +39,44 @@ class Setup:
         found = cls(*(row[factor] for factor in FACTORS))
         return replace(found, length=int(found.length))  # baselines' rows make the column float
 
-    def words(self, labels: Sequence[str]) -> dict[str, str]:
-        return {label: label for label in labels} | json.loads(self.label_words)
+    def format(self, labels: Sequence[str]) -> Format:
+        words = {label: label for label in labels} | json.loads(self.label_words)
+        instruction = self.instruction.replace("{labels}", ", ".join(words.values()))
+        return Format(self.template, words, instruction or None, "\n\n")
 
-    def query(self, text: str) -> str:
-        """The template up to the label. A space before the label belongs to the answer."""
-        return self.template.format(text=text, label="").rstrip(" ")
 
-    def answer(self, word: str) -> str:
-        return " " * self.template.endswith(" {label}") + word
+def method_for(lm: LanguageModel, form: Format) -> str:
+    """The best that the model offers. A first token must tell the labels apart."""
+    starts = {word[:2].casefold() for word in form.words.values()}
+    method, distinct = answers.best_method(lm), len(starts) == len(form.words) <= FEW_LABELS
+    return answers.GENERATED if method == answers.FIRST_TOKEN and not distinct else method
+
+
+def ask(
+    lm: LanguageModel, form: Format, prompts: Sequence[str], whole_labels: bool
+) -> pd.DataFrame:
+    """A row a prompt: `prediction`, `probability`, `status`, and `scores` or `output`.
+
+    A comparison measures with this, and a labeller labels with it.
+    """
+    method, labels = method_for(lm, form), list(form.words)
+    if method == answers.GENERATED:
+        return answers.write(lm, prompts, form, form.read).assign(probability=np.nan)
+    rows = answers.choose(lm, method, prompts, candidates(lm, form, whole_labels), labels)
+    return decided(rows, labels)
+
+
+def candidates(lm: LanguageModel, form: Format, whole_labels: bool) -> list[str]:
+    """What is scored for each label. None may start another, which it would always beat."""
+    whole, ending = form.candidates(), form.separator
+    if "tokens" in lm.abilities:  # two line breaks may be one token, or two
+        alone, followed = lm.encode([whole[0] + "\n", whole[0] + ending + form.cue("x")])
+        ending = "\n" if np.array_equal(alone, followed[: len(alone)]) else ending
+    # A chat model's candidates are followed by the end of its turn, so they must be whole.
+    if len(whole) > FEW_LABELS and not (whole_labels or lm.describe().get("chat")):
+        return telling_starts(form.candidates(ending))
+    ordered = sorted(whole)
+    return form.candidates(ending) if any(map(str.startswith, ordered[1:], ordered)) else whole
 
 
 def grid(data: Dataset, p: Any, lengths: Sequence[int]) -> dict[str, Setup]:

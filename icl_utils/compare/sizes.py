@@ -3,11 +3,13 @@
 They depend on the data alone, so that adding a model or a wording changes no one's sample.
 """
 
+from collections.abc import Sequence
 from statistics import fmean
 
-from icl_utils.compare.examples import TrainingSet
-from icl_utils.compare.prompts import FEW_LABELS, telling_starts
-from icl_utils.evidence.calibration import MIN_BATCH
+from icl_utils.compare.setups import FEW_LABELS
+from icl_utils.data import Example
+from icl_utils.evidence.rows import MIN_BATCH
+from icl_utils.fewshot.prompts import telling_starts
 
 TOKENS = 140_000
 BYTES_A_TOKEN = 4
@@ -16,11 +18,11 @@ _TEMPLATE = 8  # tokens round a text
 _LENGTHS = ((8, 32), (4, 16), (2, 8), (1, 4), (1, 2))
 
 
-def default_sizes(pool: TrainingSet) -> tuple[list[int], int]:
+def default_sizes(examples: Sequence[Example], labels: Sequence[str]) -> tuple[list[int], int]:
     """`lengths` and `test_size`. Long texts get fewer examples, since calibration needs items."""
-    text = fmean(len(e.text.encode()) for e in pool.examples) / BYTES_A_TOKEN + _TEMPLATE
-    example = text + fmean(len(label.encode()) for label in pool.labels) / 3
-    query = text + _label_tokens([f" {label}\n" for label in pool.labels])
+    text = fmean(len(e.text.encode()) for e in examples) / BYTES_A_TOKEN + _TEMPLATE
+    example = text + fmean(len(label.encode()) for label in labels) / 3
+    query = text + _label_tokens([f" {label}\n" for label in labels])
     for short, long in _LENGTHS:
         # A repeat has four demonstrations. An item has six queries, one with its own examples.
         room = TOKENS / _REPEATS - 2 * (long + short) * example

@@ -13,9 +13,10 @@ import pandas as pd
 from icl_utils.compare.ranking import Ranking, Standing, entries
 from icl_utils.compare.setups import FACTORS
 from icl_utils.evidence import stats
-from icl_utils.evidence.rows import OK, answered
+from icl_utils.evidence.rows import answered
 from icl_utils.evidence.scores import Scores
 from icl_utils.evidence.stats import Estimate
+from icl_utils.report.tables import with_interval
 
 _WORDINGS = {"template": "template", "instruction": "instruction", "words": "label_words"}
 
@@ -28,8 +29,8 @@ def standings(ranking: Ranking) -> pd.DataFrame:
     return pd.DataFrame(
         {"set-up": entry.name, "standing": remarks.get(entry, "baseline")}
         | {"choosing half": ranking.chosen_on(entry)}
-        | _with_interval("reporting half", entry.score)
-        | _with_interval(
+        | with_interval("reporting half", entry.score)
+        | with_interval(
             "less the best", Estimate() if entry is ranking.best else ranking.gap(entry)
         )
         | {"tokens a query": np.round(entry.rows["tokens"].mean())}
@@ -51,12 +52,6 @@ def wordings(items: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(sorted(found.items()), columns=["name", "stands for"])
 
 
-def unanswered(items: pd.DataFrame) -> pd.DataFrame:
-    """How many items each set-up gave no label, and why."""
-    rows = items[items["status"] != OK]
-    return rows.groupby(["model", "dataset", "setup", "status"]).size().reset_index(name="items")
-
-
 def effects(scores: Scores, dataset: str) -> pd.DataFrame:
     """What changing one factor does: the mean over all pairs of set-ups that differ only in it."""
     setups = [(_levels(e), e) for e in entries(scores, dataset).values() if not e.is_baseline]
@@ -69,7 +64,7 @@ def effects(scores: Scores, dataset: str) -> pd.DataFrame:
             differences[factor, old, new].append(second.score - first.score)
     rows = [
         {"factor": factor, "from": old, "to": new, "pairs": len(found)}
-        | _with_interval("difference", stats.average(found))
+        | with_interval("difference", stats.average(found))
         for (factor, old, new), found in differences.items()
     ]
     order = ["model", *_WORDINGS, "examples", "selection", "method"]
@@ -122,7 +117,3 @@ def _changes(a: dict[str, Any], b: dict[str, Any]) -> Iterator[tuple[str, Any, A
         yield "examples", f"{few} {one}" if few else "0", f"{many} {other}" if many else "0"
     if few and many and one != other:
         yield "selection", one, other
-
-
-def _with_interval(name: str, found: Estimate) -> dict[str, float]:
-    return {name: found.value, f"{name} low": found.low, f"{name} high": found.high}

@@ -8,8 +8,7 @@ import pandas as pd
 from scipy.special import log_softmax
 
 from icl_utils.evidence import stats, units
-from icl_utils.evidence.calibration import MIN_BATCH
-from icl_utils.evidence.rows import OK, answered
+from icl_utils.evidence.rows import MIN_BATCH, OK, answered
 from icl_utils.evidence.stats import Estimate
 
 Metric = Callable[[pd.DataFrame], Estimate]
@@ -43,6 +42,8 @@ def score(rows: pd.DataFrame, metric: str | Metric, over: str | None = None) -> 
         values = pd.Series({unit: measure(own).value for unit, own in rows.groupby(over)})
     repeats = rows.groupby(over)["repeat"].min()
     table = pd.DataFrame({"value": values, "repeat": repeats, "dataset": rows["dataset"].iloc[0]})
+    if (words := f"{over}_words") in rows and rows[words].notna().all():
+        table["words"] = rows.groupby(over)[words].first()
     return units.mean(table.dropna())
 
 

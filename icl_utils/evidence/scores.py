@@ -34,10 +34,14 @@ class Where(NamedTuple):
 class Cell:
     estimate: Estimate
     chance: float = nan
-    at: tuple[str, ...] = ()  # the conditions that were picked, in words
+    at: tuple[tuple[str, Any], ...] = ()  # the conditions that were picked, with their values
     rows: pd.Index | None = field(default=None, repr=False)
     margin: float = MARGIN  # the least difference that would matter, in the estimate's units
     sides: tuple[float, ...] = ()  # the scores that were compared, if this is a comparison
+
+    @property
+    def picked(self) -> list[str]:
+        return [_words(*pair) for pair in self.at]
 
     @property
     def saturated(self) -> bool:
@@ -50,7 +54,7 @@ def compared(estimate: Estimate, cells: Sequence[Cell], **more: Any) -> Cell:
     rows = [cell.rows for cell in measured if cell.rows is not None]
     sides = tuple(x for cell in measured for x in cell.sides or [cell.estimate.value])
     known: dict[str, Any] = {
-        "at": tuple(dict.fromkeys(words for cell in cells for words in cell.at)),
+        "at": tuple(dict.fromkeys(pair for cell in cells for pair in cell.at)),
         "rows": rows[0].append(rows[1:]).unique() if rows else None,
         "margin": min((cell.margin for cell in measured), default=MARGIN),
         "sides": sides if len(sides) > 1 else (),
@@ -93,7 +97,7 @@ class Scores:
             kept = {k: cell for v in value for k, cell in self.cells.items() if k[1][0] == v}
             return self._with(kept, f"No row has {self.by[0]} among {value}.")
         named = isinstance(value, str)
-        at = () if named else (_words(self.by[0], value),)
+        at = () if named else ((self.by[0], value),)
         cells = {
             (where, values[1:]): replace(cell, at=cell.at + at)
             for (where, values), cell in self.cells.items()
@@ -147,7 +151,15 @@ class Scores:
     def as_summary(self, **columns: Any) -> list[dict[str, Any]]:
         """Rows of summary.csv. A test's p-value gets a row of its own."""
         rows = []
-        for row, (where, _, found) in zip(self.table().to_dict("records"), self, strict=True):
+        for row, ((where, _), cell) in zip(
+            self.table().to_dict("records"), self.cells.items(), strict=True
+        ):
+            found, picked = cell.estimate, defaultdict(list)
+            for column, value in cell.at:
+                picked[column].append(value)
+            row |= {
+                c: v[0] if len(v) == 1 else " and ".join(map(str, v)) for c, v in picked.items()
+            }
             rows.append(row := row | {"metric": self._name_for(where)} | columns)
             if not isnan(found.p):
                 rows.append(
@@ -198,7 +210,7 @@ class Scores:
 
         def pick(cells: dict[Any, Cell]) -> Cell:
             value = prefer if prefer in cells else max(cells)
-            return replace(cells[value], at=(*cells[value].at, _words(self.by[-1], value)))
+            return replace(cells[value], at=(*cells[value].at, (self.by[-1], value)))
 
         return self.reduce(pick, "")
 
@@ -422,7 +434,7 @@ class Part:
     def checks(self) -> dict[Where, list[Check]]:
         found, scores = defaultdict(list), self.scores
         for (where, values), cell in scores.cells.items():
-            at = ", ".join([*cell.at, *map(_words, scores.by, values)])
+            at = ", ".join([*cell.picked, *map(_words, scores.by, values)])
             quantity = scores._name_for(where) + (f" at {at}" if at else "")
             is_greater = (self.above, self.below) in ((0, inf), (-inf, 0))
             margin = cell.margin * is_greater if self.margin is None else self.margin
@@ -442,4 +454,6 @@ def _families(sizes: dict[str, int]) -> list[list[str]]:
 
 
 def _words(column: str, value: Any) -> str:
+    if not column:  # a span of values, in words
+        return value
     return f"{column} = {value:g}" if isinstance(value, float) else f"{column} = {value}"

@@ -18,7 +18,7 @@ _UNSEEN = 150
 
 
 def mean(units: pd.DataFrame) -> Estimate:
-    """`units` has a `value`, a first `repeat` and a `dataset` for each."""
+    """`units` has a `value`, a first `repeat` and a `dataset` for each, and perhaps its `words`."""
     if units.empty:
         return Estimate()
     values = units["value"].to_numpy(float)
@@ -102,9 +102,8 @@ def _estimate(
 ) -> Estimate:
     names = units.index.astype(str).to_numpy(object)
     clusters = {"demonstration": units["repeat"], "item": units["repeat"], "mapping": names}
-    pairs = [name.split(", ") for name in names]
-    if "→" in names[0] and len(set(map(len, pairs))) == 1:
-        clusters |= {
-            f"word {k}": np.array(words, object) for k, words in enumerate(zip(*pairs, strict=True))
-        }
+    # Units that have a word in the same place are not independent.
+    if "words" in units and len(set(map(len, units["words"]))) == 1:
+        for k, words in enumerate(zip(*units["words"], strict=True)):
+            clusters[f"word {k}"] = np.array(words, object)
     return of_influence(value, influence, clusters, str(units["dataset"].iloc[0]), percent)

@@ -3,8 +3,6 @@
 from icl_utils.hypotheses.answers import icl, worked_example
 from icl_utils.hypotheses.learners import full_regression, linear, logistic_regression
 from icl_utils.hypotheses.prompt_maps import merging, permutation
-from icl_utils.hypotheses.released import charts, findings, verdicts
-from icl_utils.hypotheses.released.scores import Curves, mapping_scores
 from icl_utils.hypotheses.response_maps import (
     altered_labels,
     flipped,
@@ -17,20 +15,16 @@ from icl_utils.hypotheses.tasks import PromptMap, ResponseMap, Task, tau
 
 __all__ = [
     "ONCE",
-    "Curves",
     "PromptMap",
     "Protocol",
     "ResponseMap",
     "Task",
     "altered_labels",
-    "charts",
-    "findings",
     "flipped",
     "full_regression",
     "icl",
     "linear",
     "logistic_regression",
-    "mapping_scores",
     "mappings_of",
     "merging",
     "natural_words",
@@ -38,6 +32,5 @@ __all__ = [
     "random_map",
     "synonym_orders",
     "tau",
-    "verdicts",
     "worked_example",
 ]

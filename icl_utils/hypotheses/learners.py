@@ -1,28 +1,21 @@
 """Trained learners that see what the model sees: logistic regression and τ_g-Linear."""
 
-from __future__ import annotations
-
 import re
-import warnings
 from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.feature_extraction import DictVectorizer
-from sklearn.linear_model import LogisticRegression
 
 from icl_utils.data import Example
+from icl_utils.fewshot import baselines
 from icl_utils.hypotheses import vocabulary
 from icl_utils.hypotheses.answers import item_rows
 from icl_utils.hypotheses.sampling import Protocol, Sample
 from icl_utils.hypotheses.tasks import Task
+from icl_utils.lm import LanguageModel
 
-if TYPE_CHECKING:
-    from icl_utils.lm import LanguageModel
-
-C = 1.0  # scikit-learn's default, fixed before any result
 MOST_EXAMPLES = 10_000  # for `full_regression`, so that it takes seconds
 
 
@@ -48,16 +41,8 @@ def full_regression(
 def _fit_predict(
     lm: LanguageModel, task: Task, pairs: Sequence[Example], queries: Sequence[Example]
 ) -> list[str]:
-    labels = [pair.label for pair in pairs]
-    bags = _bags(lm, task, [example.text for example in [*pairs, *queries]])
-    if len(set(labels)) == 1 or not any(bags[: len(pairs)]):
-        return [Counter(labels).most_common(1)[0][0]] * len(queries)
-    vectorizer = DictVectorizer(sort=False)
-    counts = vectorizer.fit_transform(bags[: len(pairs)])
-    # scikit-learn warns when most labels differ, as they do in a short demonstration.
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        fitted = LogisticRegression(C=C, max_iter=1000).fit(counts, labels)
-    return fitted.predict(vectorizer.transform(bags[len(pairs) :])).tolist()
+    shown, asked = (_bags(lm, task, [e.text for e in some]) for some in (pairs, queries))
+    return baselines.on_counts(shown, [pair.label for pair in pairs], asked)
 
 
 def _bags(lm: LanguageModel, task: Task, texts: list[str]) -> list[Counter[Any]]:

@@ -1,19 +1,13 @@
 """Prompt maps h on a model's vocabulary."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from icl_utils.data import Example
 from icl_utils.errors import UserError
 from icl_utils.hypotheses import vocabulary
-from icl_utils.hypotheses.tasks import SEPARATOR, PromptMap, Task
+from icl_utils.hypotheses.tasks import PromptMap, Task
+from icl_utils.lm import LanguageModel
 from icl_utils.seeds import rng
-
-if TYPE_CHECKING:
-    from icl_utils.lm import LanguageModel
 
 _FILLER = "x"
 
@@ -58,9 +52,10 @@ def _exempt(lm: LanguageModel, task: Task, keep_template: bool) -> set[int]:
     """The responses, line breaks, special tokens and the template's punctuation, or all of it."""
     texts = vocabulary.token_texts(lm.tokenizer)
     exempt = vocabulary.special_tokens(lm.tokenizer)
-    exempt |= {token for token, text in enumerate(texts) if SEPARATOR in text}
-    for label in task.labels:
-        exempt |= set(vocabulary.tokens_after(lm, task.query(_FILLER), task.response(label)))
-    frame = task.demonstration([Example(_FILLER, label) for label in task.labels])
+    exempt |= {token for token, text in enumerate(texts) if task.format.separator in text}
+    for response in task.format.candidates():
+        exempt |= set(vocabulary.tokens_after(lm, task.prompt([], _FILLER), response))
+    examples = [Example(task.edited(_FILLER), label) for label in task.labels]
+    frame = task.format.demonstration(examples).removesuffix(task.format.separator)
     template = {int(t) for t in lm.encode([frame])[0] if texts[t].strip() != _FILLER}
     return exempt | {t for t in template if keep_template or not any(map(str.isalnum, texts[t]))}

@@ -1,7 +1,5 @@
 """Response maps g: the paper's fixed words, random tokens, flipped labels, natural words."""
 
-from __future__ import annotations
-
 import csv
 import itertools
 import math
@@ -9,17 +7,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from icl_utils.errors import UserError
 from icl_utils.hypotheses import vocabulary, wordnet
 from icl_utils.hypotheses.tasks import ResponseMap
+from icl_utils.lm import LanguageModel
 from icl_utils.seeds import rng
-
-if TYPE_CHECKING:
-    from icl_utils.lm import LanguageModel
 
 Kind = Literal["synonym", "antonym", "keyword"]
 

@@ -16,6 +16,7 @@ import numpy as np
 
 from icl_utils.data import Example
 from icl_utils.errors import UserError
+from icl_utils.fewshot.examples import distinct
 from icl_utils.hypotheses.tasks import Task
 from icl_utils.seeds import rng
 
@@ -74,11 +75,11 @@ class Protocol:
         if not lengths:
             raise UserError("`lengths` is empty. Give at least one demonstration length.")
         lengths = sorted({min(length, len(task.train)) for length in lengths})
-        items = _distinct(self._rng("queries", task, repeat), len(task.test), self.test_size)
+        items = distinct(self._rng("queries", task, repeat), len(task.test), self.test_size)
         episodes = []
         for number, start in enumerate(range(0, len(items), self.queries_per_demonstration)):
             name = f"{repeat}.{number}"
-            shown = _distinct(self._rng("demonstration", task, name), len(task.train), lengths[-1])
+            shown = distinct(self._rng("demonstration", task, name), len(task.train), lengths[-1])
             asked = items[start : start + self.queries_per_demonstration]
             queries = {str(i): task.test[i] for i in asked}
             episodes.append(Episode(name, [task.train[i] for i in shown], queries))
@@ -116,17 +117,6 @@ class Protocol:
 
     def _rng(self, purpose: str, task: Task, which: int | str) -> np.random.Generator:
         return rng(self.seed, purpose, task.name, which)
-
-
-def _distinct(generator: np.random.Generator, population: int, size: int) -> list[int]:
-    """The start of a random permutation: a Fisher-Yates shuffle that stores only its swaps."""
-    moved: dict[int, int] = {}
-    chosen = []
-    for i, uniform in enumerate(generator.random(min(size, population))):
-        j = i + int(uniform * (population - i))
-        chosen.append(moved.get(j, j))
-        moved[j] = moved.get(i, i)
-    return chosen
 
 
 def _including(

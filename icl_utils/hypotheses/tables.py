@@ -2,20 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from math import isnan
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from icl_utils.evidence import stats
-from icl_utils.evidence.rows import AUROC, CALIBRATED, INVALID, OK, RAW, TRAINED, complete
+from icl_utils.evidence.rows import INVALID, OK, RAW, TRAINED, complete
+from icl_utils.evidence.scores import Cell, Where
 from icl_utils.evidence.stats import Estimate
 from icl_utils.evidence.units import CORRELATIONS
-from icl_utils.evidence.verdicts import FAILS, HOLDS
 from icl_utils.hypotheses.published import published
 from icl_utils.hypotheses.sampling import ONCE
 from icl_utils.report import show
 from icl_utils.report.scores import Scores
+from icl_utils.report.tables import side_by_side, with_interval
 
 _PUBLISHED = "published (LLaMA2-70B)"
 
@@ -42,22 +41,6 @@ def _show_answer(example: dict[str, Any], prompt: str, title: str) -> None:
         f"The model answers “{answer}”." if answer else "The model gives no valid answer.",
         f"The right answer is “{example['gold']}”.",
     )
-
-
-def answer(verdicts: pd.DataFrame, holds: str, fails: str, unsure: str) -> str:
-    """One of three sentences, from a claim's verdicts. `{}` stands for the models' names."""
-    for verdict, words in ((HOLDS, holds), (FAILS, fails)):
-        if len(own := verdicts[verdicts.verdict == verdict]):
-            names = [Path(name).name for name in own.model.unique()]
-            said = words.format(" and ".join(names) if len(names) < 3 else f"{len(names)} models")
-            if set(own.method) <= {CALIBRATED, AUROC}:
-                said += " This shows only once bias towards one label is removed."
-            elif set(own.method) == {ONCE}:
-                said += " This shows on our harder form of the test."
-            others = verdicts.model[verdicts.model != ""].nunique() - len(names)
-            rest = "the other model" if others == 1 else f"the other {others} models"
-            return said + f" That is not shown for {rest}." * bool(others)
-    return unsure
 
 
 def trouble(items: pd.DataFrame) -> str:
@@ -96,42 +79,25 @@ def one_label(items: pd.DataFrame, setting: str) -> str:
 
 def examples_needed(ordinary: Scores) -> pd.DataFrame:
     """From the ordinary task's scores by length."""
-    curves: dict[Any, dict[int, Estimate]] = {}
-    for where, (length,), found in sorted(ordinary, key=lambda cell: cell[1]):
-        curves.setdefault(where, {})[length] = found
-    learned = [(where, at) for where, (at,), gap in ordinary - ordinary.chance if gap.low > 0]
-    rows = []
-    for where, curve in curves.items():
-        *earlier, top = curve
-        above = ", ".join(str(length) for length in curve if (where, length) in learned)
-        gain = curve[top] - curve[earlier[-1]] if earlier else Estimate()
-        rows.append(
-            where._asdict()
-            | {"above chance at L": above or "not shown", "longest L": top}
-            | _columns("score there", curve[top])
-            | _columns("last gain", gain)
-        )
-    return pd.DataFrame(rows)
+
+    def last_gain(cells: dict[int, Cell]) -> Cell | None:
+        found = [cell.estimate for cell in cells.values()]
+        return Cell(found[-1] - found[-2]) if len(found) > 1 else None
+
+    table = side_by_side(
+        {"longest L": ordinary.last(), "last gain": ordinary.reduce(last_gain, "")}
+    )
+    learned = (ordinary - ordinary.chance).table().query("low > 0").sort_values("length")
+    lengths = learned.astype({"length": str}).groupby(list(Where._fields)).length.agg(", ".join)
+    table = table.join(lengths.rename("above chance at L"), on=list(Where._fields))
+    return table.fillna({"above chance at L": "not shown"})
 
 
 def against_regression(scores: Scores) -> pd.DataFrame:
     """Ordinary ICL at its longest L, less each classifier, on the same queries."""
-    rows = []
-    full = list(scores["regression, full data"])
-    tops = {where: at for where, (at,), _ in sorted(scores["ordinary"], key=lambda cell: cell[1])}
-    for where, top in tops.items():
-        for place, (size,), rival in [*scores["regression"][[top]], *full]:
-            if place == where:
-                gap = scores.cells[where, ("ordinary", top)].estimate - rival
-                winner = "ICL" if gap.low > 0 else "classifier" if gap.high < 0 else "not shown"
-                rows.append(
-                    where._asdict()
-                    | {"L": top, "classifier's examples": size}
-                    | _columns("classifier", rival)
-                    | _columns("ICL − classifier", gap)
-                    | {"better": winner}
-                )
-    return pd.DataFrame(rows)
+    icl, full = scores["ordinary"], scores["regression, full data"].last()
+    gaps = {"less regression on the same examples": (icl - scores["regression"]).last()}
+    return side_by_side({"ICL": icl.last()} | gaps | {"less regression on all": icl.last() - full})
 
 
 def over_mappings(scores: Scores, against: Scores | None = None) -> pd.DataFrame:
@@ -141,12 +107,12 @@ def over_mappings(scores: Scores, against: Scores | None = None) -> pd.DataFrame
     for where, (condition,), found in scores:
         assert found.units is not None
         row = where._asdict() | {scores.by[0]: condition}
-        row |= {"n": found.n} | _columns("mean", found) | {"sd": found.units["value"].std()}
+        row |= {"n": found.n} | with_interval("mean", found) | {"sd": found.units["value"].std()}
         if against is not None:
             test = tests.get((where, (condition,)))
             tested = test and condition != against.name
             row |= (
-                {"t": _number(test.estimate.statistic), "p": _p(test.estimate)}
+                {"t": format(Estimate(test.estimate.statistic), ".2f"), "p": _p(test.estimate)}
                 if test and tested
                 else {"t": None, "p": None}
             )
@@ -160,7 +126,7 @@ def correlations(scores: Scores, other: Scores | None = None, quoted: bool = Fal
     return pd.DataFrame(
         where._asdict()
         | {"correlation": kind.title()}
-        | _columns("r", found)
+        | with_interval("r", found)
         | {"p": _p(found), "n": found.n}
         | ({_PUBLISHED: published(scores.known_as(where), kind)} if quoted else {})
         for kind in CORRELATIONS
@@ -215,14 +181,6 @@ def scores(summary: pd.DataFrame) -> pd.DataFrame:
     counts = rows.columns.intersection(["does_not_fit", "invalid"])
     rows = rows.drop(columns=[name for name in counts if not rows[name].any()])
     return rows.dropna(axis="columns", how="all")
-
-
-def _columns(name: str, found: Estimate) -> dict[str, float]:
-    return {name: found.value, f"{name} low": found.low, f"{name} high": found.high}
-
-
-def _number(value: float) -> str:
-    return stats.interval(value, float("nan"), float("nan"), ".2f")
 
 
 def _p(test: Estimate) -> str:

@@ -10,19 +10,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from hashlib import sha256
-from typing import TYPE_CHECKING, overload
+from typing import overload
 
 import numpy as np
 
-from icl_utils.data import Example
+from icl_utils.data import Dataset, Example
 from icl_utils.errors import UserError
+from icl_utils.fewshot.prompts import Format
 from icl_utils.lm import Turns
 
-if TYPE_CHECKING:
-    from icl_utils.data import Dataset
-
-SEPARATOR = "\n"
 BARE_PAIRS = "{text}: {label}"
 
 
@@ -80,18 +78,17 @@ class Task:
             text = edit(text)
         return text
 
-    def query(self, text: str) -> str:
-        """The template up to the response. A space before the response belongs to the response."""
-        return SEPARATOR + self.template.format(text=self.edited(text), label="").rstrip(" ")
+    @cached_property
+    def format(self) -> Format:
+        return Format(self.template, self.responses, self.instruction)
 
-    def response(self, label: str) -> str:
-        return (" " if self.template.endswith(" {label}") else "") + self.responses[label]
+    def prompts(self, pairs: Sequence[Example], texts: Sequence[str]) -> list[Turns]:
+        """Each text after the same demonstration."""
+        shown = [Example(self.edited(pair.text), pair.label) for pair in pairs]
+        return self.format.prompts([shown] * len(texts), list(map(self.edited, texts)))
 
-    def demonstration(self, pairs: Sequence[Example]) -> str:
-        parts = [part for p in pairs for part in (self.query(p.text), self.response(p.label))] or [
-            ""
-        ]
-        return Turns([self.instruction + parts[0], *parts[1:]])
+    def prompt(self, pairs: Sequence[Example], text: str) -> Turns:
+        return self.prompts(pairs, [text])[0]
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,10 @@
 """What the experiments need to know about a model's tokens."""
 
-from __future__ import annotations
-
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from icl_utils.errors import UserError
-
-if TYPE_CHECKING:
-    from icl_utils.lm import LanguageModel
+from icl_utils.lm import LanguageModel
 
 # Words are measured where they are used, after a colon and a space.
 _BEFORE = "Label:"

@@ -38,12 +38,6 @@ def method_name(drafts: int, retrieved: bool) -> str:
     return f"KB-BINDER({drafts})" + "-R" * retrieved
 
 
-def variant_of(method: str) -> str:
-    """For rows of format 1, which have only the method's name."""
-    named = {name: variant for variant, name in _METHODS.items()}
-    return named.get(method, "retrieved" if method.endswith("-R") else "random")
-
-
 class BinderTrial:
     """`p` holds the notebook's parameters. Where one is None, the thesis's value is used."""
 
@@ -180,14 +174,3 @@ class BinderTrial:
         for question, outcome in zip(self.questions, outcomes, strict=True):
             ids = {"demonstration": self.repeat, "item": question.id, "level": question.level}
             yield condition | ids | score(self.data, question, outcome.first(drafts))
-
-    def rows(
-        self, method: str, outcomes: Sequence[Outcome], shots: int | None = None, drafts: int = 1
-    ) -> Iterator[dict[str, Any]]:
-        """For copies of released notebooks. `scored` takes its place."""
-        variant, trial = variant_of(method), self.with_shots(shots or self.shots)
-        most = self.p.retrieved_drafts if variant == "retrieved" else self.p.drafts
-        return (row | {"method": method} for row in trial._voted(variant, outcomes, drafts, most))
-
-
-Trial = BinderTrial  # the name that released notebooks import

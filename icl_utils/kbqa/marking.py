@@ -18,7 +18,7 @@ def score(data: GraphBenchmark, question: Question, outcome: Outcome) -> dict[st
     vote = outcome.vote()
     row: dict[str, Any] = {
         "input": question.text,
-        "question": question.text,  # as results of format 1 name it
+        "question": question.text,
         "gold": str(question.form or ""),
         "has_form": question.form is not None,
         "gold_answers": _listed(question.answers[0]),

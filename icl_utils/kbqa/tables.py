@@ -1,19 +1,19 @@
 """The chapter's summary, tables, figures and sentences."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from icl_utils.evidence import stats
+from icl_utils.evidence.rows import complete
 from icl_utils.evidence.scores import Cell
-from icl_utils.evidence.verdicts import LEAST_DEMONSTRATIONS
-from icl_utils.kbqa.experiment import variant_of
-from icl_utils.report import figures
+from icl_utils.evidence.scoring import score_rows
+from icl_utils.report import figures, tables
 from icl_utils.report.scores import Scores
-from icl_utils.results import Results
 
 METRICS = {
     "exact": "exact answers",
@@ -31,46 +31,19 @@ WORDS = METRICS | RECALLS
 BEST = "best supervised"
 _RUN = ["model", "dataset"]
 _CONDITION = [*_RUN, "method", "shots", "drafts"]
-_HOW = {
-    "random": "with random exemplars",
-    "retrieved": "with retrieved ones",
-    "paths": "by ranking paths",
-    "nearest": "by copying the nearest exemplar, with no model",
-}
 
 
-def keyed(items: pd.DataFrame) -> pd.DataFrame:
-    """With every column, also where no row has a score, and with the keys that format 1 lacks."""
-    wanted = [*_CONDITION, "main", "variant", "protocol", "gold", "level", "stage", "malformed"]
-    items = items.reindex(columns=[*dict.fromkeys([*items, *wanted, "budget_hit", *WORDS])])
-    main = items["main"].eq(True)
-    swept = ~main & items["drafts"].eq(1)
-    implied = {
-        "variant": items["method"].map(variant_of, na_action="ignore"),
-        "protocol": swept.map({True: "sweep", False: "main"}),
-    }
-    keys = {key: items[key].astype(object).fillna(found) for key, found in implied.items()}
-    return items.assign(main=main, has_form=items["gold"].ne(""), **keys)
-
-
-def open_earlier(results: Results) -> None:
-    """Saved rows of format 1 get the keys that the chapter selects by."""
-    if len(results.items):
-        results.items = keyed(results.items)
-
-
-def summarise(items: pd.DataFrame) -> pd.DataFrame:
+def summary(items: pd.DataFrame) -> pd.DataFrame:
     """The rows of summary.csv. Questions that were made zero-shot count in that level alone."""
-    rows = []
-    for names, group in keyed(items).groupby(_CONDITION, sort=False):
-        condition = dict(zip(_CONDITION, names, strict=True)) | {"main": group.main.any()}
-        levels = list(group.groupby("level")) if condition["main"] else []
-        whole = group[group.protocol != "held out"]
-        plain = group.variant.eq("random").all() and condition["drafts"] == 1
-        for level, part in [("all", whole), *(levels if len(levels) > 1 else [])]:
-            for metric in (*METRICS, *(RECALLS if plain and level == "all" else [])):
-                found = stats.mean(part, metric).row()
-                rows.append(condition | {"level": level, "metric": metric} | found)
+    items = complete(items, *_CONDITION, "main", "variant", "protocol", "level", *WORDS)
+    conditions = items.groupby(_CONDITION)
+    items["main"] = conditions["main"].transform("any").astype(bool)
+    whole = items[items["protocol"] != "held out"].assign(level="all")
+    by_level = items[items["main"] & (conditions["level"].transform("nunique") > 1)]
+    one_draft = whole[whole["variant"].eq("random") & whole["drafts"].eq(1)]
+    by = ("shots", "drafts", "main", "level")
+    asked = [*product([pd.concat([whole, by_level])], METRICS), *product([one_draft], RECALLS)]
+    rows = [row for some, metric in asked for row in score_rows(some, by, metric, {})[1]]
     columns = [*_CONDITION, "main", "level", "metric", "value", "low", "high", "n"]
     return pd.DataFrame(rows, columns=columns).astype({"main": bool})
 
@@ -78,25 +51,12 @@ def summarise(items: pd.DataFrame) -> pd.DataFrame:
 def score_table(summary: pd.DataFrame, by_level: bool = False) -> pd.DataFrame:
     """A row a method, or a method and level, with each score and its interval."""
     metrics = ["exact", "em", "f1"] if by_level else list(METRICS)
-    rows = summary[summary.main & summary.metric.isin(metrics)]
-    rows = rows[(rows.level != "all") == by_level]
-    keys = [*_RUN, "method", *["level"] * by_level]
-    table = [
-        dict(zip(keys, names, strict=True))
-        | {k: v for row in group.itertuples() for k, v in _cells(METRICS[row.metric], row).items()}
-        | {"n": group.n.max()}
-        for names, group in rows.groupby(keys, sort=False)
+    rows = summary[
+        summary.main & summary.metric.isin(metrics) & (summary.level.ne("all") == by_level)
     ]
-    return _without_constants(pd.DataFrame(table))
-
-
-def _cells(name: str, row: Any) -> dict[str, float]:
-    return {name: row.value, f"{name} low": row.low, f"{name} high": row.high}
-
-
-def _without_constants(table: pd.DataFrame) -> pd.DataFrame:
-    """One model or dataset needs no column."""
-    return table.drop(columns=[c for c in _RUN if c in table and table[c].nunique() == 1])
+    keys = [*_RUN, "method", *["level"] * by_level]
+    rows = rows.assign(metric=rows.metric.map(METRICS), items=rows.groupby(keys).n.transform("max"))
+    return tables.wide(rows, [*keys, "items"])
 
 
 def published_table() -> pd.DataFrame:
@@ -110,24 +70,19 @@ def published_table() -> pd.DataFrame:
 
 
 def beside_published(
-    summary: pd.DataFrame, datasets: Mapping[str, Mapping[str, Any]] | None = None
+    summary: pd.DataFrame, datasets: Mapping[str, Mapping[str, Any]]
 ) -> pd.DataFrame:
     """Each model's scores beside the published ones, where the benchmark is the same."""
     keys = ["dataset", "level", "metric", "method"]
+    known = {name: data.get("known_as") for name, data in datasets.items()}
+    ours = summary[summary.main]
+    ours = ours.assign(metric=ours.metric.map(METRICS), dataset=ours.dataset.map(known))
     theirs = published_table().melt(keys[:3], var_name="method", value_name="published").dropna()
-    ours = summary[summary.main].assign(metric=lambda rows: rows.metric.map(METRICS))
-    if datasets is not None:
-        ours["dataset"] = ours.dataset.map({n: d.get("known_as") for n, d in datasets.items()})
-    cells = {
-        tuple(row[:4]): {"published": row[4]}
-        for row in theirs[theirs.dataset.isin(ours.dataset)].itertuples(index=False, name=None)
-    }
-    for row in ours.itertuples():
-        cells.get((row.dataset, row.level, row.metric, row.method), {}).update(
-            _cells(row.model, row)
-        )
-    table = pd.DataFrame(dict(zip(keys, key, strict=True)) | cells[key] for key in sorted(cells))
-    return table.drop(columns="level") if len(table) and table.level.eq("all").all() else table
+    theirs = theirs[theirs.dataset.isin(ours.dataset)].sort_values(keys)
+    table = theirs.merge(
+        tables.wide(ours, keys, "model").astype(dict.fromkeys(keys, str)), how="left"
+    )
+    return table.drop(columns="level") if table.level.eq("all").all() else table
 
 
 def _on_metaqa() -> pd.DataFrame:
@@ -180,21 +135,18 @@ def lines(title: str, x_title: str, *scores: Scores) -> figures.Chart:
     return figures.lines(rows, x, series, panel=["dataset", panel], log_x=x == "shots", **words)
 
 
-def recall(summary: pd.DataFrame) -> pd.DataFrame:
+def recall_chart(summary: pd.DataFrame) -> figures.Chart:
     rows = summary[summary.main & summary.metric.isin(RECALLS)]
     parts = [metric.split("_") for metric in rows.metric]
-    return rows.assign(part=[p for p, _ in parts], when=[f"{w} binding" for _, w in parts])
-
-
-def recall_chart(summary: pd.DataFrame) -> figures.Chart:
+    rows = rows.assign(part=[p for p, _ in parts], when=[f"{w} binding" for _, w in parts])
     title = "Recall of the gold form's parts, with one draft"
     words = {"title": title, "x_title": "Part of the form", "y_title": "Recall (%)"}
-    return figures.bars(recall(summary), "part", "when", panel=_RUN, **words)
+    return figures.bars(rows, "part", "when", panel=_RUN, **words)
 
 
 def failures(items: pd.DataFrame) -> pd.DataFrame:
     """How many questions first went wrong at each stage, with spoilt drafts and spent budgets."""
-    rows = keyed(items).query("main")
+    rows = items[complete(items, "main")["main"].eq(True)]
     if rows.empty:
         return pd.DataFrame()
     groups = rows.groupby([*_RUN, "method"], sort=False)
@@ -202,51 +154,4 @@ def failures(items: pd.DataFrame) -> pd.DataFrame:
     counts = groups[["malformed", "budget_hit"]].sum().astype(int)
     counts.columns = ["malformed drafts in all", "budget hit"]
     order = sorted(stages, key=lambda stage: (stage != "right", stage))
-    return _without_constants(stages[order].reindex(counts.index).join(counts).reset_index())
-
-
-def _first_drafts(items: pd.DataFrame) -> pd.DataFrame:
-    return keyed(items).query("main and drafts == 1").dropna(subset="exact")
-
-
-def headlines(items: pd.DataFrame) -> list[str]:
-    """For the last model, on its first three datasets."""
-    rows, sentences = _first_drafts(items), []
-    asked = rows.query("variant == 'random'").model.tail(1)
-    for (model, dataset), run in list(rows[rows.model.isin(asked)].groupby(_RUN, sort=False))[:3]:
-        own = dict(list(run.groupby("variant")))
-        scores = [f"{stats.mean(own[v], 'exact'):.0f} {how}" for v, how in _HOW.items() if v in own]
-        sentences.append(
-            f"Of {run['item'].nunique()} questions of {dataset}, the percentage that {model} "
-            f"answers exactly is {'; '.join(scores)}."
-        )
-    return sentences
-
-
-def answer(items: pd.DataFrame) -> str:
-    """The title's question, in one sentence: yes if a model surely answers over half."""
-    rows = _first_drafts(items)
-    found = {
-        variant: {model: stats.mean(own, "exact") for model, own in part.groupby("model")}
-        for variant, part in rows.groupby("variant")
-    }
-    if not (random := found.get("random")):
-        return "Too early to say: no question was answered."
-    sure = [e for e in random.values() if e.demonstrations >= LEAST_DEMONSTRATIONS]
-    start = "Too early to say"
-    if yes := sum(e.low > 50 for e in sure):
-        start = "Yes" if yes == len(random) else f"Yes, for {yes} of {len(random)} models"
-    elif sum(e.high < 50 for e in sure) == len(random):
-        start = "No"
-    words = {
-        "random": "of questions get exactly the right answer from random examples",
-        "retrieved": "from similar examples",
-        "nearest": "by copying the nearest example, with no model",
-    }
-    parts = [f"{_span(found[v].values())} {how}" for v, how in words.items() if v in found]
-    return f"{start}: {'; '.join(parts)}."
-
-
-def _span(estimates: Iterable[stats.Estimate]) -> str:
-    values = sorted(round(estimate.value) for estimate in estimates)
-    return " to ".join(map(str, dict.fromkeys([values[0], values[-1]]))) + "%"
+    return stages[order].reindex(counts.index).join(counts).reset_index()

@@ -1,6 +1,5 @@
 """LongICLBench (Li 2024, chapter 4): long demonstrations with many labels."""
 
-from icl_utils.longicl import released as findings
 from icl_utils.longicl.answers import NEEDS, Mode, baselines, evaluate
 from icl_utils.longicl.benchmark import Benchmark, Trial, Variant, conditions
 from icl_utils.longicl.scores import score, summary
@@ -17,7 +16,6 @@ __all__ = [
     "baselines",
     "conditions",
     "evaluate",
-    "findings",
     "score",
     "summary",
 ]

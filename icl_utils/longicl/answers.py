@@ -1,20 +1,20 @@
 """Ask a model, or a plain classifier, about each item of a trial: one marked row an answer."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from icl_utils.data import Example
-from icl_utils.evidence.calibration import MIN_BATCH, calibrated
-from icl_utils.evidence.rows import CALIBRATED, INVALID, OK
-from icl_utils.lm import LanguageModel, where_answered
+from icl_utils.evidence.rows import CALIBRATED, INVALID, MIN_BATCH, OK, RAW
+from icl_utils.fewshot import answers
+from icl_utils.fewshot.baselines import on_ngrams
+from icl_utils.fewshot.calibration import calibrated
+from icl_utils.fewshot.examples import positions
+from icl_utils.fewshot.prompts import Record
+from icl_utils.lm import LanguageModel
 from icl_utils.longicl.benchmark import Trial
-from icl_utils.longicl.classifiers import classify
-from icl_utils.longicl.formats import Record
-from icl_utils.longicl.rounds import positions
 
 Mode = Literal["free", "constrained", "likelihood", "calibrated"]
 NEEDS = {"free": "generate", "constrained": "choices", "likelihood": "score", CALIBRATED: "score"}
@@ -43,41 +43,34 @@ def evaluate(
         if queries != last:  # mostly, the modes share their prompts
             last, prompts = queries, trial.prompts(queries)
             lengths = [np.nan if n is None else float(n) for n in lm.count_tokens(prompts)]
-        outputs, statuses = where_answered(partial(_ask, lm, trial, name, max_new_tokens), prompts)
-        if name == CALIBRATED and not (outputs := _calibrated(trial, queries, outputs, statuses)):
-            continue
+        found = _ask(lm, trial, name, prompts, max_new_tokens)
+        if name == CALIBRATED:
+            batch = found.assign(input=[form.cue(query) for _, query in queries], demonstration=0)
+            found["output"] = calibrated(batch, form.candidates(form.separator))
+            if found["output"].isna().all() and found["status"].eq(OK).any():
+                continue  # too few distinct queries
         details = [{"tokens": n, "prompt": p} for n, p in zip(lengths, prompts, strict=True)]
-        rows += _rows(trial, name, queries, outputs, statuses, details)
+        outputs = [None if pd.isna(output) else output for output in found["output"]]
+        rows += _rows(trial, name, queries, outputs, found["status"].tolist(), details)
     return rows
 
 
-def _ask(lm: LanguageModel, trial: Trial, mode: str, room: int, prompts: Sequence[str]) -> Any:
+def _ask(
+    lm: LanguageModel, trial: Trial, mode: str, prompts: Sequence[str], room: int
+) -> pd.DataFrame:
+    """Every answer as an `output`, which the benchmark's own parser then marks."""
     form = trial.format
     if mode == "free":
-        return lm.generate(prompts, max(room, _longest_answer(lm, trial)), form.stop)
-    if mode == "constrained":
-        return lm.generate(prompts, choices=form.candidates)
-    if mode == CALIBRATED:
-        return lm.score(prompts, form.candidates)
-    return [form.candidates[best] for best in lm.choose(prompts, form.candidates)]
-
-
-def _calibrated(
-    trial: Trial, queries: list[tuple[int, Record]], scores: list[Any], statuses: list[str]
-) -> list[str | None]:
-    """The best candidates, with the trial as the batch. Empty if it has too few queries."""
-    asked = [trial.format.cue(query) for _, query in queries]
-    batch = pd.DataFrame({"input": asked, "scores": scores, "status": statuses, "demonstration": 0})
-    best = calibrated(batch, trial.format.candidates)
-    if OK in statuses and best.isna().all():
-        return []
-    return [None if pd.isna(candidate) else candidate for candidate in best]
+        return answers.write(lm, prompts, form, str, max(room, _longest_answer(lm, trial)))
+    candidates, method = form.candidates(form.separator), RAW if mode == CALIBRATED else mode
+    found = answers.choose(lm, method, prompts, candidates, labels=candidates)
+    return found.rename(columns={"prediction": "output"})
 
 
 def _longest_answer(lm: LanguageModel, trial: Trial) -> int:
     """Tokens enough for any gold answer, so that no right answer is cut short."""
-    answers = list({trial.format.answer(item) for item in trial.items.values()})
-    counts = zip(lm.count_tokens(answers), answers, strict=True)
+    gold = list({trial.format.answer(item) for item in trial.items.values()})
+    counts = zip(lm.count_tokens(gold), gold, strict=True)
     return 2 + max(count or len(answer) for count, answer in counts)
 
 
@@ -90,7 +83,7 @@ def baselines(trial: Trial) -> list[Row]:
     rows = []
     for group in sharing.values():
         shown, size = tuple(trial.examples[group[0][0]]), len(group)
-        for name, labels in classify(shown, tuple(query.text for _, query in group)).items():
+        for name, labels in on_ngrams(shown, tuple(query.text for _, query in group)).items():
             outputs = [trial.format.words[label] for label in labels]
             rows += _rows(trial, name, group, outputs, [OK] * size, [{"tokens": np.nan}] * size)
     return rows

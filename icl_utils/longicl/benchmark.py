@@ -6,16 +6,19 @@ from functools import cached_property, lru_cache
 from typing import Any, Literal
 
 from icl_utils.data import Dataset, Example
+from icl_utils.data.files import some
 from icl_utils.errors import UserError
-from icl_utils.longicl import classifiers
-from icl_utils.longicl.formats import Format, Record, format_for
-from icl_utils.longicl.rounds import Pool, Retriever, Shuffle, grouped, in_file_order
+from icl_utils.fewshot.baselines import can_regress
+from icl_utils.fewshot.examples import Pool, Shuffle, grouped, in_file_order
+from icl_utils.fewshot.prompts import Record
+from icl_utils.lm import Turns
+from icl_utils.longicl.formats import Format, format_for
 from icl_utils.seeds import rng
 
 Variant = Literal["thesis", "grouped", "trailing space", "numbered", "retrieved"]
 SCATTERED = "scattered"  # the main condition, from which each variant departs
 RETRIEVAL_POOL = 20_000
-_retriever = lru_cache(maxsize=1)(Retriever)  # models and classifiers retrieve from one pool
+_pool = lru_cache(maxsize=1)(Pool)  # models and classifiers retrieve from one pool
 
 
 @dataclass(frozen=True)
@@ -34,14 +37,10 @@ class Trial:
     def trailing_space(self) -> bool:
         return self.variant in ("trailing space", "thesis")
 
-    def first_item(self) -> "Trial":
-        return replace(self, items=dict(list(self.items.items())[:1]))
-
-    def prompts(self, queries: Sequence[tuple[int, Record]]) -> list[str]:
-        end = self.format.gap if self.trailing_space else ""
-        texts = {id(shown): shown for shown in self.examples.values()}  # mostly one shared list
-        written = {key: self.format.demonstration(shown) for key, shown in texts.items()}
-        return [written[id(self.examples[item])] + self.format.cue(q) + end for item, q in queries]
+    def prompts(self, queries: Sequence[tuple[int, Record]]) -> list[Turns]:
+        shown = [self.examples[item] for item, _ in queries]
+        prompts = self.format.prompts(shown, [query for _, query in queries])
+        return [prompt + self.format.gap for prompt in prompts] if self.trailing_space else prompts
 
 
 def conditions(
@@ -85,12 +84,6 @@ class Benchmark:
     def trials(self, conditions: Sequence[tuple[str, int]], repeat: int) -> Iterator[Trial]:
         return (self.trial(n, repeat, v) for v, n in conditions if self._allows(v, repeat))
 
-    def schedule(
-        self, conditions: Sequence[tuple[str, int]], repeats: int
-    ) -> list[Iterator[Trial]]:
-        """For copies of released notebooks, which loop over the repeats themselves."""
-        return [self.trials(conditions, repeat) for repeat in range(repeats)]
-
     def _allows(self, variant: str, repeat: int) -> bool:
         """Whether a variant means anything for this dataset and repeat."""
         if variant == "thesis":  # it draws nothing, so a second repeat would be the first again
@@ -102,7 +95,9 @@ class Benchmark:
     def trial(self, rounds: int, repeat: int = 0, variant: str = SCATTERED) -> Trial:
         form, shuffle, items = self.format, self._shuffle("train", repeat), self._items(repeat)
         if variant == "retrieved":
-            found = {row: self._retrieve(items[row], self.retrieved_examples) for row in items}
+            pool, texts = self._retrievable, [item.text for item in items.values()]
+            nearest = pool.nearest(texts, self.retrieved_examples, by="bm25")
+            found = dict(zip(items, map(pool.at, nearest), strict=True))
             return Trial(form, variant, 0, repeat, items, found)
         whole = self._train.demonstration(rounds, in_file_order if variant == "thesis" else shuffle)
         examples = whole[: self.max_examples]
@@ -117,15 +112,15 @@ class Benchmark:
     def notices(self, rounds: int) -> list[str]:
         """What a reader should know of this dataset's trials, up to this many rounds."""
         notices = []
-        if short := [f"{k!r} ({len(v)})" for k, v in self._train.rows.items() if len(v) < rounds]:
+        if short := [label for label, rows in self._train.rows.items() if len(rows) < rounds]:
             notices.append(
                 f"{len(short)} label(s) have fewer than {rounds} examples, and drop out "
-                f"of later rounds: {_first(short)}."
+                f"of later rounds: {some(short)}."
             )
-        if unseen := [repr(label) for label in self._test.rows if label not in self._train.rows]:
+        if unseen := [label for label in self._test.rows if label not in self._train.rows]:
             notices.append(
                 f"{len(unseen)} label(s) have no example, and no item is drawn for them: "
-                f"{_first(unseen)}."
+                f"{some(unseen)}."
             )
         longest = self.trial(rounds)
         shown = next(iter(longest.examples.values()))
@@ -134,7 +129,7 @@ class Benchmark:
                 f"Demonstrations are capped at {self.max_examples} examples, so they may "
                 "not show every label. Capped ones decide no claim."
             )
-        if isinstance(shown[0], Example) and not classifiers.can_regress(shown):
+        if isinstance(shown[0], Example) and not can_regress(shown):
             notices.append(
                 "Where a demonstration is too large for logistic regression, the nearest centroid "
                 "stands in for it."
@@ -157,10 +152,6 @@ class Benchmark:
         return shuffle
 
     @cached_property
-    def _retrieve(self) -> Retriever:
+    def _retrievable(self) -> Pool:
         rows = self._train.spread(RETRIEVAL_POOL, list(self._train.rows), self._shuffle("pool", 0))
-        return _retriever(tuple(self.data.train[row] for row in rows))
-
-
-def _first(names: list[str], limit: int = 5) -> str:
-    return ", ".join(names[:limit]) + (" and more" if len(names) > limit else "")
+        return _pool(tuple(self._train.at(rows)))

@@ -6,10 +6,10 @@ from typing import Any
 import pandas as pd
 import plotly.graph_objects as go
 
+from icl_utils.fewshot.baselines import BASELINES
 from icl_utils.longicl.benchmark import SCATTERED
-from icl_utils.longicl.classifiers import BASELINES
 from icl_utils.longicl.scores import by_position as fifths
-from icl_utils.longicl.scores import groups, of_models, published, wide
+from icl_utils.longicl.scores import groups, of_models, published, scored
 from icl_utils.report import figures
 from icl_utils.report.figures import GREY, Chart
 
@@ -20,7 +20,7 @@ _Datasets = Mapping[str, Mapping[str, Any]]
 
 def by_length(summary: pd.DataFrame, datasets: _Datasets) -> Chart:
     """The thesis's figure 4.2. A model that does not count its tokens is plotted by rounds."""
-    rows = _scored(summary, SCATTERED, "thesis")
+    rows = scored(summary, SCATTERED, "thesis")
     rows = rows[(rows["variant"] == SCATTERED) | ~rows["mode"].isin(BASELINES)]
     rows = rows.assign(series=rows["mode"].where(rows["variant"] == SCATTERED, "thesis's protocol"))
     x = "tokens" if rows["tokens"].notna().all() else "rounds"
@@ -66,14 +66,14 @@ def _draw_published(panel: go.Figure, known_as: str | None, x: str) -> None:
         )
 
 
-def by_dataset(summary: pd.DataFrame, datasets: _Datasets | None = None) -> Chart:
+def by_dataset(summary: pd.DataFrame, datasets: _Datasets) -> Chart:
     """The thesis's figure 4.1: one round of each dataset, from the shortest to the longest."""
-    rows = of_models(_scored(summary, SCATTERED))
+    rows = of_models(scored(summary, SCATTERED))
     rows = rows[(rows["rounds"] == 1) & ~rows["capped"].astype(bool)]
     theirs = published().query("rounds == 1").groupby("dataset")["value"].agg(["median", "max"])
     theirs = theirs.set_axis([_MEDIAN, _BEST], axis=1).melt(var_name="mode", ignore_index=False)
     lengths = rows.groupby(_PANEL, as_index=False)["tokens"].mean()
-    known = {name: data.get("known_as") for name, data in (datasets or {}).items()}
+    known = {name: data.get("known_as") for name, data in datasets.items()}
     keys = pd.Series([known.get(name, name) for name in lengths["dataset"]], dtype=object)
     theirs = lengths.assign(key=keys).join(theirs, on="key", how="inner").drop(columns="key")
     rows = pd.concat([rows, theirs], ignore_index=True)
@@ -117,9 +117,3 @@ def by_position(items: pd.DataFrame) -> Chart:
     for panel in chart.panels:
         panel.update_xaxes(tickvals=list(range(0, 101, 20)), range=[0, 100])
     return chart
-
-
-def _scored(summary: pd.DataFrame, *variants: str) -> pd.DataFrame:
-    """The conditions that have a score: one that does not fit is left out, not drawn at zero."""
-    rows = wide(summary)
-    return rows[rows["variant"].isin(variants) & (rows["n"] > 0)]

@@ -7,7 +7,7 @@ from typing import TypeVar
 from icl_utils.evidence import metrics, stats
 from icl_utils.evidence.scores import Cell, Key, Scores, Where, compared
 from icl_utils.evidence.verdicts import MARGIN
-from icl_utils.longicl.classifiers import BASELINES
+from icl_utils.fewshot.baselines import BASELINES
 from icl_utils.longicl.scores import by_position, published
 
 S = TypeVar("S", bound=Scores)
@@ -42,7 +42,7 @@ def _gain(curves: S, name: str, first: bool) -> S:
         if len(cells) < 3:
             return None
         steps = list(cells)[:2] if first else list(cells)[len(cells) // 2 :]
-        used, span = [cells[n] for n in steps], f"{steps[0]} to {steps[-1]} rounds"
+        used, span = [cells[n] for n in steps], ("", f"{steps[0]} to {steps[-1]} rounds")
         margin = MARGIN / (steps[1] - steps[0]) if first else MARGIN
         gain = stats.slope(steps, [cell.estimate for cell in used])
         return compared(gain, used, at=(span,), margin=margin)

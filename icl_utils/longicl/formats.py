@@ -6,11 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
 
-from icl_utils.data import Dataset, Example, Passage
-from icl_utils.lm import Turns
-
-Record = Example | Passage
-SEPARATOR = "\n"
+from icl_utils.data import Dataset, Passage
+from icl_utils.fewshot import prompts
+from icl_utils.fewshot.prompts import Record
 
 
 @dataclass(frozen=True)
@@ -27,51 +25,31 @@ class Mark:
 
 
 @dataclass(frozen=True)
-class Format:
+class Format(prompts.Format):
     """A text has one label, and the answer is the first line of the output."""
 
-    instruction: str
-    template: str
-    words: dict[str, str]  # each label as the prompt writes it
     metric: str = "accuracy"
     match_case: bool = False
     ignored: str = ""  # characters deleted before two labels are compared
 
     answer_is_label: ClassVar[bool] = True
-    stop: ClassVar[tuple[str, ...]] = (SEPARATOR,)
-
-    def demonstration(self, examples: Sequence[Record]) -> Turns:
-        head = self.instruction + SEPARATOR if self.instruction else ""
-        first, *rest = [t for e in examples for t in (self.cue(e), self.answer(e) + SEPARATOR)]
-        return Turns([head + first, *rest])
-
-    def cue(self, record: Any) -> str:
-        """An example up to its answer. It ends before any space, which belongs to the answer."""
-        return self.template.format(text=record.text, label="").rstrip(" ")
-
-    def answer(self, record: Any) -> str:
-        return self.gap + ", ".join(self.words[part.label] for part in record.parts)
 
     @cached_property
     def gap(self) -> str:
-        """What stands between the cue and the answer: usually one space."""
+        """All the spaces that the template has before the label."""
         head = self.template.removesuffix("{label}")
         return head[len(head.rstrip(" ")) :]
-
-    @cached_property
-    def candidates(self) -> list[str]:
-        """The separator ends each label. Without it, `org:founded_by` could never beat
-        `org:founded`."""
-        return [self.gap + word + SEPARATOR for word in self.words.values()]
 
     def one_by_one(self, record: Any) -> list[Record]:
         """The record as queries whose answer is a single label."""
         return [record]
 
-    def mark(self, record: Any, output: str) -> list[Mark]:
+    def read(self, output: str) -> str | None:
         answer = output.partition("\n")[0].strip()
-        label = self._exact.get(answer, self._loose.get(self._plain(answer)))
-        return [_label_mark(record.label, label)]
+        return self._exact.get(answer, self._loose.get(self._plain(answer)))
+
+    def mark(self, record: Any, output: str) -> list[Mark]:
+        return [_label_mark(record.label, self.read(output))]
 
     def _plain(self, word: str) -> str:
         word = word.translate(str.maketrans("", "", self.ignored)).strip()
@@ -185,4 +163,6 @@ def format_for(data: Dataset, labels: Sequence[str], instruction: str | None = N
         data.known_as, (Format, f"Name the label of the last text. {_COPY}", {})
     )
     words = {label: label for label in labels}
-    return kind(own if instruction is None else instruction, data.template, words, **matching)
+    return kind(
+        data.template, words, own if instruction is None else instruction or None, **matching
+    )

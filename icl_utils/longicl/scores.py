@@ -1,16 +1,17 @@
 """The benchmarks' own metrics, the rows of summary.csv, and the thesis's scores."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from icl_utils.evidence import stats
-from icl_utils.evidence.rows import DOES_NOT_FIT, INVALID, OK
+from icl_utils.evidence.rows import DOES_NOT_FIT, INVALID, OK, complete
+from icl_utils.evidence.scoring import score_rows
 from icl_utils.evidence.stats import Estimate
+from icl_utils.fewshot.baselines import BASELINES
 from icl_utils.longicl.benchmark import SCATTERED
-from icl_utils.longicl.classifiers import BASELINES
 
 CONDITION = ["model", "dataset", "variant", "rounds", "mode"]
 METRICS = ["accuracy", "F1"]
@@ -38,35 +39,39 @@ def score(rows: pd.DataFrame) -> Estimate:
 
 def summary(items: pd.DataFrame) -> pd.DataFrame:
     """For each condition: its score, and the percentage of each status other than `ok`."""
-    table, items = [], items.drop(columns=_TEXTS, errors="ignore")
-    for names, trial in groups(items, *CONDITION[:-1]):
-        for (mode,), rows in groups(trial, "mode"):
-            # A baseline has no prompt; it is plotted at the length of the model's.
-            tokens = (trial if mode in BASELINES else rows)["tokens"].mean()
-            condition = dict(zip(CONDITION, (*names, mode), strict=True)) | {
-                "examples": round(rows["examples"].mean()),
-                "capped": rows["capped"].any(),
-                "tokens": round(tokens, 0),
-            }
-            metrics = {rows["metric"].iloc[0]: score(rows)}
-            for status in dict.fromkeys([INVALID, DOES_NOT_FIT, *rows["status"].unique()]):
-                if status != OK:
-                    among = _answered(rows) if status == INVALID else rows
-                    metrics[status] = stats.mean(among.assign(hit=among.status == status), "hit")
-            table += [condition | {"metric": name} | e.row() for name, e in metrics.items()]
-    return pd.DataFrame(table, columns=_SUMMARY)
+    items = complete(items.drop(columns=_TEXTS, errors="ignore"), *_SUMMARY[:9])
+    trials = items.groupby(CONDITION[:-1])["tokens"]
+    # A baseline has no prompt, and is plotted at the length of the model's.
+    items["tokens"] = items["tokens"].mask(items["mode"].isin(BASELINES), trials.transform("mean"))
+    how = {"examples": "mean", "capped": "any", "tokens": "mean", "metric": "first"}
+    about = items.groupby(CONDITION, as_index=False).agg(how).round().astype({"examples": int})
+    statuses = dict.fromkeys([INVALID, DOES_NOT_FIT, *items["status"][items["status"] != OK]])
+    found = []
+    for status in (None, *statuses):
+        metric = _share(status) if status else score
+        rows = score_rows(items, ("variant", "rounds"), metric, {}, method="mode")[1]
+        table = (
+            pd.DataFrame(rows, columns=[*CONDITION, *_SUMMARY[-4:]]).merge(about)
+            if rows
+            else about[:0]
+        )
+        found.append(table.assign(metric=status) if status else table)
+    return pd.concat(found, ignore_index=True).reindex(columns=_SUMMARY)
 
 
-def wide(summary: pd.DataFrame) -> pd.DataFrame:
-    """A row a condition: the score, with each status's percentage and its interval beside it."""
-    summary = summary.reindex(columns=_SUMMARY)
-    table = summary[summary["metric"].isin(METRICS)]
-    others = summary.loc[~summary["metric"].isin(METRICS), "metric"]
-    for status in dict.fromkeys([INVALID, DOES_NOT_FIT, *others]):
-        share = summary.loc[summary["metric"] == status, [*CONDITION, "value", "low", "high"]]
-        share.columns = [*CONDITION, status, f"{status} low", f"{status} high"]
-        table = table.merge(share, how="left")
-    return table
+def _share(status: str) -> Callable[[pd.DataFrame], Estimate]:
+    def share(rows: pd.DataFrame) -> Estimate:
+        rows = _answered(rows) if status == INVALID else rows
+        return stats.mean(rows.assign(hit=rows["status"] == status), "hit")
+
+    return share
+
+
+def scored(summary: pd.DataFrame, *variants: str) -> pd.DataFrame:
+    """The conditions that have a score: one that does not fit is left out, not drawn at zero."""
+    return summary[
+        summary["metric"].isin(METRICS) & summary["variant"].isin(variants) & (summary["n"] > 0)
+    ]
 
 
 def by_position(rows: pd.DataFrame) -> dict[float, Estimate]:

@@ -7,8 +7,7 @@ from pydantic import ConfigDict, PositiveInt, with_config
 from typing_extensions import TypedDict
 
 from icl_utils.data import Dataset
-from icl_utils.evidence.calibration import MIN_BATCH
-from icl_utils.evidence.rows import CALIBRATED
+from icl_utils.evidence.rows import CALIBRATED, MIN_BATCH
 from icl_utils.longicl.answers import Mode
 from icl_utils.longicl.benchmark import SCATTERED, Benchmark, Trial, Variant, conditions
 

@@ -6,19 +6,17 @@ from typing import Any
 import pandas as pd
 
 from icl_utils.evidence.rows import INVALID, OK
-from icl_utils.evidence.scoring import LEAST_ANSWERED
+from icl_utils.evidence.scores import Scores
+from icl_utils.fewshot.baselines import BASELINES, NEIGHBOUR
 from icl_utils.longicl.benchmark import SCATTERED
-from icl_utils.longicl.classifiers import NEIGHBOUR
-from icl_utils.longicl.scores import CONDITION, groups, of_models, published, score, wide
-from icl_utils.report import show
-
-_INTERVAL = ["value", "low", "high"]
+from icl_utils.longicl.scores import METRICS, groups, of_models, published, score
+from icl_utils.report import show, tables
 
 
 def lengths(summary: pd.DataFrame, datasets: dict[str, dict[str, Any]]) -> pd.DataFrame:
     """The thesis's table 4.1, as this run's tokenizers count, beside the published lengths."""
     table, reference = [], published()
-    rows = of_models(wide(summary))
+    rows = of_models(summary[summary["metric"].isin(METRICS)])
     for (model, dataset), run in groups(rows[rows["variant"] == SCATTERED], "model", "dataset"):
         theirs = reference[reference["dataset"] == datasets[dataset].get("known_as")]
         table.append(
@@ -33,7 +31,7 @@ def lengths(summary: pd.DataFrame, datasets: dict[str, dict[str, Any]]) -> pd.Da
                 "published, 1–5 rounds": _span(theirs["tokens"]) or None,
             }
         )
-    return _narrow(pd.DataFrame(table).dropna(axis=1, how="all"), summary)
+    return pd.DataFrame(table).dropna(axis=1, how="all")
 
 
 def _span(values: pd.Series) -> str:
@@ -42,69 +40,48 @@ def _span(values: pd.Series) -> str:
 
 
 def scoreboard(summary: pd.DataFrame) -> pd.DataFrame:
-    """The model's scores in scattered order. One that has no value says why."""
-    return _narrow(_readable(summary[summary["variant"] == SCATTERED]), summary).drop(
-        columns="variant"
-    )
+    """The model's scores in scattered order, beside the share of each status that occurred."""
+    rows = of_models(summary[summary["variant"] == SCATTERED])
+    is_score = rows["metric"].isin(METRICS)
+    rows = rows[is_score | rows["metric"].isin([INVALID, *rows["metric"][rows["value"] > 0]])]
+    rows = rows.assign(metric=(rows["metric"].astype(str) + " %").mask(is_score, "score"))
+    keys = ["model", "dataset", "rounds", "mode", "examples", "tokens"]
+    return tables.wide(rows, keys + ["capped"] * bool(rows["capped"].any()))
 
 
-def variants(summary: pd.DataFrame, items: pd.DataFrame) -> pd.DataFrame:
+def variants(scores: Scores) -> pd.DataFrame:
     """Each variant's score, its paired change from scattered order, and the nearest neighbour's.
 
     Retrieval has no rounds, and is set against the shortest demonstration.
     """
-    changes = []
-    for (model, dataset, mode), run in groups(of_models(items), "model", "dataset", "mode"):
-        main = run[run["variant"] == SCATTERED]
-        for (variant, n), rows in groups(run[run["variant"] != SCATTERED], "variant", "rounds"):
-            same = main[main["rounds"] == (n or main["rounds"].min())]
-            sides = rows, same[same["demonstration"].isin(rows["demonstration"])]
-            if all(side["correct"].notna().mean() >= LEAST_ANSWERED for side in sides):
-                found = score(sides[0]) - score(sides[1])
-                changes.append(
-                    [model, dataset, variant, n, mode, found.value, found.low, found.high]
-                )
-    summary = summary[summary["variant"] != SCATTERED]
-    nearest = wide(summary[summary["mode"] == NEIGHBOUR])[[*CONDITION[:-1], *_INTERVAL]]
-    table = _readable(summary).drop(columns=_named(INVALID + " %"))
-    for more in (
-        pd.DataFrame(changes, columns=[*CONDITION, *_named("change")]),
-        nearest.set_axis([*CONDITION[:-1], *_named(NEIGHBOUR)], axis=1),
-    ):
-        table = table.merge(more, how="left") if len(more) else table
-    return _narrow(table, items)
-
-
-def _readable(summary: pd.DataFrame) -> pd.DataFrame:
-    rows = of_models(wide(summary))
-    table = rows[CONDITION].assign(tokens=rows["tokens"].astype("Int64"))
-    table[_named("score")] = rows[_INTERVAL]
-    table[_named(INVALID + " %")] = rows[_named(INVALID)]
-    lacking = [c for c in rows if f"{c} low" in rows and c != INVALID]
-    notes = [
-        [f"capped at {row['examples']} examples"] * row["capped"]
-        + [f"{row['examples']} examples a query"] * (not row["rounds"])
-        + [f"{status}: {row[status]:.0f}%" for status in lacking if row[status] > 0]
-        for row in rows.to_dict("records")
-    ]
-    return table.assign(note=["; ".join(note) for note in notes]) if any(notes) else table
-
-
-def _named(name: str) -> list[str]:
-    return [name, f"{name} low", f"{name} high"]
+    table = []
+    for (where, (variant, rounds)), cell in scores.cells.items():
+        if variant == SCATTERED or where.method in BASELINES:
+            continue
+        row = where._asdict() | {"variant": variant, "rounds": rounds}
+        row |= tables.with_interval("score", cell.estimate)
+        curve = {v[1]: c for (w, v), c in scores.cells.items() if (w, v[0]) == (where, SCATTERED)}
+        if main := curve.get(rounds or min(curve, default=0)):
+            own, same = scores.items.loc[cell.rows], scores.items.loc[main.rows]
+            same = same[same["demonstration"].isin(own["demonstration"])]
+            row |= tables.with_interval("change", score(own) - score(same))
+        if nearest := scores.cells.get((where._replace(method=NEIGHBOUR), (variant, rounds))):
+            row |= tables.with_interval(NEIGHBOUR, nearest.estimate)
+        table.append(row)
+    return pd.DataFrame(table).rename(columns={"method": "mode"})
 
 
 def confusions(items: pd.DataFrame, most: int = 5) -> pd.DataFrame:
     """The labels most often taken for one another, in all answers of the main condition."""
-    tables = []
+    found = []
     for _, rows in groups(of_models(items), "model", "dataset"):
         # Only an answer that is one label has a position.
         wrong = rows[(rows["variant"] == SCATTERED) & rows["position"].notna()]
         wrong = wrong[(wrong["status"] == OK) & (wrong["correct"] == 0)]
         pair = ["model", "dataset", "gold", "prediction"]
         counts = wrong.drop_duplicates([*pair, "item"]).groupby(pair).size()
-        tables.append(counts.nlargest(most).rename("items").reset_index())
-    return _narrow(pd.concat(tables, ignore_index=True), items) if tables else pd.DataFrame()
+        found.append(counts.nlargest(most).rename("items").reset_index())
+    return pd.concat(found, ignore_index=True) if found else pd.DataFrame()
 
 
 def show_examples(
@@ -131,20 +108,7 @@ def show_examples(
             show.table(marked(same.to_dict("records")), "The same item in each mode")
 
 
-def outputs(items: pd.DataFrame, most: int = 10) -> pd.DataFrame:
-    """For copies of released notebooks: the first outputs of each model on each dataset."""
-    columns = [*CONDITION, "output", "status", "gold", "input"]
-    rows = of_models(items).reindex(columns=columns).groupby(CONDITION[:2]).head(most)
-    return _narrow(rows, items)
-
-
 def marked(rows: list[dict[str, Any]]) -> pd.DataFrame:
     """A few item rows, for a reader."""
     table = pd.DataFrame(rows, columns=["mode", "output", "gold", "status", "correct"])
     return table.assign(correct=table["correct"].astype("Int64"))
-
-
-def _narrow(table: pd.DataFrame, run: pd.DataFrame) -> pd.DataFrame:
-    """Without the model or dataset column, if the whole run has only one."""
-    lone = [column for column in ("model", "dataset") if run[column].nunique() == 1]
-    return table.drop(columns=lone, errors="ignore")

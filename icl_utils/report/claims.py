@@ -10,7 +10,7 @@ import pandas as pd
 
 from icl_utils.evidence.claims import judge
 from icl_utils.evidence.scores import Part
-from icl_utils.evidence.verdicts import INCONCLUSIVE, NOT_TESTED, Check, decide
+from icl_utils.evidence.verdicts import INCONCLUSIVE, NOT_TESTED
 from icl_utils.results.record import completed
 
 Row = dict[str, Any]
@@ -56,20 +56,6 @@ def _advice(found: Row, parameter: str) -> str:
         f"{found['leans']}: add `-p {parameter} {count}` to the command. A run that is extended "
         "after a look is no longer at the 95% level, unless it has a new `seed`."
     )
-
-
-def verdict(
-    key: str,
-    *checks: Check,
-    model: str,
-    dataset: str,
-    method: str,
-    unless: str = "",
-    published: str | None = None,
-) -> Row:
-    place = {"model": model, "dataset": dataset, "method": method}
-    quoted = {"published": published or CLAIMS[key]["published"]}
-    return CLAIMS[key] | place | quoted | decide(checks, unless)
 
 
 def not_tested(key: str, reason: str, **where: str) -> Row:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from icl_utils.report import tables
 from icl_utils.report.claims import CLAIMS
 from icl_utils.results import Results
 from icl_utils.results.record import COLUMNS
@@ -51,15 +52,9 @@ def beside(results: Results, study: str) -> pd.DataFrame:
     )
     if own.empty or reference.empty:
         return pd.DataFrame()
-    both = pd.merge(_by_model(own, keys), _by_model(reference, keys), on=keys)
+    both = pd.merge(*(_by_model(table, keys) for table in (own, reference)), on=keys)
     return both.dropna(axis="columns", how="all")
 
 
 def _by_model(summary: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
-    rows: dict[tuple[object, ...], dict[str, object]] = {}
-    for row in summary.astype({"value": float, "low": float, "high": float}).to_dict("records"):
-        condition = {key: None if pd.isna(row[key]) else row[key] for key in keys}
-        name = row["model"]
-        score = {name: row["value"], f"{name} low": row["low"], f"{name} high": row["high"]}
-        rows.setdefault(tuple(condition.values()), condition).update(score)
-    return pd.DataFrame(rows.values(), dtype=object)
+    return tables.wide(summary, keys, "model").astype(object)

@@ -82,6 +82,10 @@ class Scores(scores.Scores):
         log_x = rows[x].min() > 0 and rows[x].max() >= 8 * rows[x].min()
         return figures.lines(rows, x, series, panel=panel, log_x=log_x, **words)
 
+    def plot_models(self, at: Any = None) -> Chart:
+        """The models side by side, on the mean of the datasets that all of them have."""
+        return self.shared().pooled().last(prefer=at).plot("Score by model", x="model")
+
     def show(self, title: str | None = None) -> None:
         """As a table, which can be downloaded."""
         rows = self.table()
@@ -101,7 +105,7 @@ class Scores(scores.Scores):
         for (where, values), cell in self.cells.items():
             named = f" for {', '.join(map(str, values))}" if values else ""
             found[where].append(f"{cell.estimate:{self.spec}}{named}")
-            at[where] = f"At {', '.join(cell.at)} on" if cell.at else "On"
+            at[where] = f"At {', '.join(cell.picked)} on" if cell.at else "On"
         chance = {where: f"; chance is {level.value:.1f}" for where, _, level in self.chance}
         what = {w: AUROC if w.method == AUROC else f"{w.method} {self.name}".strip() for w in found}
         return [
@@ -120,7 +124,7 @@ class Scores(scores.Scores):
         return Path(self.models[model]["series"]).name
 
     def _at(self) -> str:
-        return " or ".join(dict.fromkeys(", ".join(c.at) for c in self.cells.values() if c.at))
+        return " or ".join(dict.fromkeys(", ".join(c.picked) for c in self.cells.values() if c.at))
 
     def _axis(self) -> str:
         if not self.chance and self.name != self.metric:

@@ -65,12 +65,10 @@ class Results:
         return {name for name, data in self.datasets.items() if data.get("origin") == "sample"}
 
 
-def summary_table(parts: Sequence[list[dict[str, Any]]]) -> pd.DataFrame:
-    """Several lists of summary rows as one table. A row that a later list has too stands once."""
-    table = pd.DataFrame([row for part in parts for row in part])
+def summary_table(rows: Sequence[dict[str, Any]]) -> pd.DataFrame:
+    table = pd.DataFrame(rows)
     conditions = [column for column in table if column not in SUMMARY_COLUMNS]
-    table = table.reindex(columns=[*SUMMARY_COLUMNS[:2], *conditions, *SUMMARY_COLUMNS[2:]])
-    return table.drop_duplicates(ignore_index=True) if len(parts) > 1 else table
+    return table.reindex(columns=[*SUMMARY_COLUMNS[:2], *conditions, *SUMMARY_COLUMNS[2:]])
 
 
 def completed(table: pd.DataFrame) -> pd.DataFrame:

@@ -17,6 +17,14 @@ def upgraded(results: Results) -> Results:
         notices = " ".join(data.get("notices", ()))
         if said := re.search(r"Texts are from the column (['\"])(.*?)\1", notices):
             data.setdefault("text_column", said[2])
+    if "mapping" in results.items and "mapping_words" not in results.items:
+        names = results.items["mapping"]
+        words = {
+            name: re.findall(r" → (.*?)(?=, (?:(?!, ).)* → |$)", str(name))
+            for name in names.dropna().unique()
+        }
+        if any(words.values()):
+            results.items = results.items.assign(mapping_words=names.map(words))
     if {"main", "drafts", "stage"} <= set(results.items) and "variant" not in results.items:
         results.items = _with_binder_keys(results.items)
     return results

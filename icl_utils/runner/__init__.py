@@ -15,5 +15,6 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(
-        import_module(f"{__name__}.{'chapter' if name == 'Chapter' else 'parameters'}"), name
+        import_module(f"{__name__}.chapter" if name == "Chapter" else f"{__name__}.parameters"),
+        name,
     )

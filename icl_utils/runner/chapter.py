@@ -3,14 +3,14 @@
 import os
 import platform
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from importlib.metadata import version
 from math import inf
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -19,12 +19,13 @@ from icl_utils.errors import UserError
 from icl_utils.evidence import metrics
 from icl_utils.evidence.scores import Part
 from icl_utils.lm import LanguageModel
-from icl_utils.report import browser, claims, show
+from icl_utils.lm.progress import announce
+from icl_utils.report import browser, claims, show, words
 from icl_utils.report.scores import Scores, show_model_differences
 from icl_utils.results import Results, find_results, write_results
 from icl_utils.results.merging import open_results
 from icl_utils.results.record import summary_table
-from icl_utils.runner import models, released
+from icl_utils.runner import models, namespace
 from icl_utils.runner.experiments import Experiments
 from icl_utils.runner.project import NAME_VARIABLE
 from icl_utils.runner.run import Run
@@ -34,6 +35,14 @@ _PACKAGES = ("icl-book", "torch", "transformers", "numpy", "pandas", "scipy", "s
 _OF_THE_PAGE = ("saved_results", "out_dir")
 
 
+class _Made(NamedTuple):
+    """Scores, or rows of a result file."""
+
+    content: Any
+    basis: frozenset[Any]  # the runs of experiments that it was computed from
+    cell: str | None
+
+
 class Chapter:
     """Made from a notebook's parameters: `Chapter("h1", globals())`.
 
@@ -41,43 +50,45 @@ class Chapter:
     experiment runs. So the same notebook makes a page with no model and no data.
     """
 
-    def __init__(self, name: str, namespace: dict[str, Any]) -> None:
+    def __init__(self, name: str, space: dict[str, Any]) -> None:
         # A copy of a notebook must not overwrite its original's results.
         self._study, self.results = name, Results(os.environ.get(NAME_VARIABLE, name))
-        self._bench = Experiments(self.results, namespace)
+        self._experiments = Experiments(self.results, space)
         self._started = datetime.now(UTC)
-        # Each with the runs of experiments that it was computed from.
-        self._summaries: dict[str, tuple[frozenset[Any], list[dict[str, Any]]]] = {}
-        self._claims: dict[str, tuple[frozenset[Any], list[dict[str, Any]]]] = {}
-        self._scores: dict[str, Scores] = {}
+        self._cells = namespace.cells(space)
+        self._summaries: dict[str, _Made] = {}  # a row each
+        self._claims: dict[str, _Made] = {}
+        self._scores: dict[str, _Made] = {}
         warnings.filterwarnings("ignore", "IProgress not found")  # plain bars are what we want
-        self._saved = self._bench.settings()["saved_results"]
+        self._saved = self._experiments.settings()["saved_results"]
         if self._saved:
             self.results = open_results(self._saved, self.results.chapter)
             theirs = {k: v for k, v in self.results.parameters.items() if k not in _OF_THE_PAGE}
-            namespace.update(theirs)
-            self._bench.values |= theirs
+            space.update(theirs)
+            self._experiments.values |= theirs
         show.begin(self.results)
 
     @property
     def p(self) -> SimpleNamespace:
         """The parameters, as checked."""
-        return self._bench.parameters()
+        if not self._saved:
+            self._experiments.refresh()
+        return SimpleNamespace(**self._experiments.settings())
 
     def read(self, loader: Callable[..., Any] = load_dataset) -> None:
         """Load every dataset now, as `loader(source, data_dir, samples=, seed=, ...)`."""
         if not self._saved:
-            self._bench.loader = loader
-            self._bench.pairs()
+            self._experiments.loader = loader
+            self._experiments.pairs()
 
     def first(self) -> tuple[LanguageModel, Any]:
         """The first model and its first dataset, as ordinary objects."""
         if self._saved:
             raise UserError("Saved results have no model. Tag this cell `live`, to leave it out.")
-        self._bench.refresh()
-        if not (pairs := self._bench.pairs()):
+        self._experiments.refresh()
+        if not (pairs := self._experiments.pairs()):
             raise UserError("Name `models` and `datasets` in the parameters cell.")
-        return self._bench.model(pairs[0][0]), pairs[0][1]
+        return self._experiments.model(pairs[0][0]), pairs[0][1]
 
     def experiment(
         self,
@@ -97,25 +108,26 @@ class Chapter:
         if function is None:
             options = {"repeats": repeats, "first": first, "baseline": baseline, "by_item": by_item}
             return partial(self.experiment, **options)  # type: ignore[arg-type]
-        if baseline and self._bench.plan:
-            self._bench.plan.skipped_baseline = True
+        if baseline and self._experiments.plan:
+            self._experiments.plan.skipped_baseline = True
         elif not self._saved:
-            self._bench.execute(function, repeats, first, by_item)
+            self._experiments.execute(function, repeats, first, by_item)
         return function
 
     def forget(self, name: str) -> None:
         """Drop an experiment's rows, or a claim."""
-        if not (self._bench.records.pop(name, None) or self._claims.pop(name, None) or self._saved):
-            known = ", ".join([*self._bench.records, *self._claims]) or "none"
+        if not (
+            self._experiments.records.pop(name, None) or self._claims.pop(name, None) or self._saved
+        ):
+            known = ", ".join([*self._experiments.records, *self._claims]) or "none"
             raise UserError(f"There is no experiment or claim {name!r}. This chapter has: {known}.")
         if not self._saved:
-            self._bench.collect()
+            self._experiments.collect()
 
     @property
     def items(self) -> pd.DataFrame:
         """Every experiment's rows."""
-        self._bench.require_current()
-        return self.results.items
+        return self._current().items
 
     def prompt(self, prompt: str) -> str:
         """The whole text of a row's `prompt`, which the row holds as an id."""
@@ -123,7 +135,7 @@ class Chapter:
 
     def notes(self, name: str) -> list[dict[str, Any]]:
         """What experiments kept with `run.note(name, ...)`, each with its `model` and `dataset`."""
-        self._bench.require_current(())
+        self._experiments.outdated()
         return self.results.notes(name)
 
     def scores(
@@ -143,17 +155,19 @@ class Chapter:
         alone, and the score is their mean. `auroc` adds that method, from the rows' `scores`.
         All of them go into summary.csv, unless `summary` is false.
         """
-        found, records = (
-            Scores.of(self.results, by, metric, over, for_each, auroc, **only),
-            self._bench.records,
-        )
-        sources = found.items.get("experiment", pd.Series()).unique().tolist()
-        self._bench.require_current(sources)
-        basis = frozenset((name, records[name].version) for name in sources if name in records)
+
+        def of(results: Results) -> tuple[Scores, list[str]]:
+            found = Scores.of(results, by, metric, over, for_each, auroc, **only)
+            return found, found.items.get("experiment", pd.Series()).unique().tolist()
+
+        found, sources = of(self._current())
+        if not sources:  # perhaps all that it asks for is outdated
+            self._experiments.current(of(self.results)[1])
+        basis = self._basis(sources)
         found = replace(found, basis=basis)
         if summary:
-            key = repr((found.by, found.name, over, only))
-            self._summaries[key], self._scores[key] = (basis, list(found.summary)), found
+            self._scores[repr((found.by, found.name, over, only))] = _made(found, basis)
+            self._add_to_summary(found.summary, basis)
         return found
 
     def claim(
@@ -183,7 +197,7 @@ class Chapter:
             )
         needs = [needs] if isinstance(needs, Part) else needs
         basis = frozenset().union(*(part.scores.basis for part in (*tested, *needs)))
-        self._bench.require_current([name for name, _ in basis])
+        self._experiments.current([name for name, _ in basis])
         if self._outdated(basis):
             raise UserError("These scores are of earlier rows. Run the cell that makes them again.")
         if pool:
@@ -191,37 +205,42 @@ class Chapter:
             needs = [part.beside(tested).pooled() for part in needs]
             tested = [part.pooled() for part in tested]
         found = claims.claim_rows(name, tested, needs, method, published, counted_by)
-        if self._bench.plan:
-            self._bench.plan.foresee(found, tested, self.results.samples)
-        self._claims[name] = basis, found
+        if self._experiments.plan:
+            self._experiments.plan.foresee(found, tested, self.results.samples)
+        self._claims[name] = _made(found, basis)
         self.results.behind[name] = browser.rows_behind(tested)
         show.claims(self._judged([], found))
 
     def verdicts(self, name: str) -> pd.DataFrame:
         """A claim's headline verdicts: a row for each model and method."""
-        return self._judged([], self._claims[name][1]).query("headline")
+        return self._judged([], self._claims[name].content).query("headline")
 
     def summarise(
         self, more: Scores | pd.DataFrame | Iterable[dict[str, Any]], **columns: Any
     ) -> pd.DataFrame:
         """Add to summary.csv what `scores` did not make, such as a correlation, with `columns`."""
         if isinstance(more, Scores):
-            self._summaries[repr((more.name, columns))] = more.basis, more.as_summary(**columns)
+            self._add_to_summary(more.as_summary(**columns), more.basis, more.name)
         else:
-            table = pd.DataFrame(more).assign(**columns)
-            self._summaries[repr(columns)] = frozenset(), table.to_dict("records")
+            rows = pd.DataFrame(more).assign(**columns).to_dict("records")
+            self._add_to_summary(rows, self._basis(self._experiments.records))
         return self.summary
 
     @property
     def summary(self) -> pd.DataFrame:
         """summary.csv as it stands: a row for each condition and metric."""
-        current = [made for basis, made in self._summaries.values() if not self._outdated(basis)]
-        return summary_table(current)
+        return summary_table([made.content for made in self._standing(self._summaries).values()])
 
-    def answer(self, sentence: str) -> None:
-        """Answer the chapter's question in one plain sentence, for the front page."""
-        self.results.answer = sentence
-        show.say(sentence)
+    def answer(self, answer: str | pd.DataFrame | Part, **sentences: str) -> None:
+        """Answer the chapter's question in one plain sentence, for the front page.
+
+        Give the sentence, or else verdicts or a test, and one sentence each for `holds`, `fails`
+        and `unsure`. In those, `{}` stands for the models.
+        """
+        self.results.answer = (
+            answer if isinstance(answer, str) else words.answer(answer, **sentences)
+        )
+        show.say(self.results.answer)
 
     def headline(self, *sentences: str) -> None:
         """Show the chapter's main computed findings, and keep them in run.json."""
@@ -230,34 +249,33 @@ class Chapter:
 
     def save(self) -> None:
         """Replace the chapter's result files, all at once, and show what made them."""
-        bench, results = self._bench, self.results
-        if bench.plan:
-            return bench.plan.save(results.chapter)
-        released.settle(bench)
-        bench.require_current()
-        if not self._saved and not bench.records:
+        experiments, results = self._experiments, self.results
+        if experiments.plan:
+            return experiments.plan.save(results.chapter)
+        experiments.current(list(experiments.records))
+        if not self._saved and not experiments.records:
             raise UserError(
                 "No experiment has run since this Chapter was made, so nothing was saved or "
                 "replaced. Run the cells below `Chapter(...)` again: finished work is kept."
             )
-        if stale := [name for name, (basis, _) in self._claims.items() if self._outdated(basis)]:
+        self._claims = {n: m for n, m in self._claims.items() if m.cell not in self._cells.deleted}
+        if stale := [name for name, made in self._claims.items() if self._outdated(made.basis)]:
             raise UserError(
                 f"The claim {stale[0]!r} was judged on rows that have since changed. Run the cells "
                 f"of its scores and of the claim again, or drop it: chapter.forget({stale[0]!r})."
             )
         results.summary = self.summary
-        if self._claims:
-            judged = [row for _, found in self._claims.values() for row in found]
-            results.claims = self._judged(claims.keys_of(self._study), judged)
+        judged = [row for made in self._claims.values() for row in made.content]
+        results.claims = self._judged(claims.keys_of(self._study), judged)
+        results.behind = {name: results.behind[name] for name in self._claims}
         if not self._saved:
             self._finish()
         # Showing saved results never replaces any.
-        if not (self._saved and find_results(bench.out, results.chapter)):
-            bench.tell(write_results(results, bench.out))
+        if not (self._saved and find_results(experiments.out, results.chapter)):
+            experiments.tell(write_results(results, experiments.out))
             if not self._saved:  # `predict` follows only the user's own run to a server
-                remember(bench.out / "results" / results.chapter / "run.json")
-        current = [found for found in self._scores.values() if not self._outdated(found.basis)]
-        show_model_differences(current)
+                remember(experiments.out / "results" / results.chapter / "run.json")
+        show_model_differences([made.content for made in self._standing(self._scores).values()])
         browser.show(results)
         show.beside_reference(results, self._study)
         show.colophon(results)
@@ -265,14 +283,28 @@ class Chapter:
             causes = " ".join(f"{model} failed: {why}" for model, why in results.failed.items())
             raise UserError(f"{causes} The other models' results are saved.")
 
-    def runs(self, only_first: bool = False, by_item: bool = False) -> Iterator[Run]:
-        """For copies of released notebooks. `experiment` takes its place."""
-        return iter(()) if self._saved else released.runs(self._bench, only_first, by_item)
+    def _current(self) -> Results:
+        if stale := self._experiments.outdated():
+            found = self._experiments.current()
+            announce(f"The rows of {', '.join(stale)} are left out until their cells run again.")
+            return found
+        return self.results
 
-    def judge(self, rows: Iterable[dict[str, Any]]) -> None:
-        """For copies of released notebooks. `claim` takes its place."""
-        self.results.claims = self._judged(claims.keys_of(self._study), rows)
-        show.claims(self.results.claims)
+    def _basis(self, names: Iterable[str]) -> frozenset[Any]:
+        records = self._experiments.records
+        return frozenset((name, records[name].version) for name in names if name in records)
+
+    def _add_to_summary(
+        self, rows: Iterable[dict[str, Any]], basis: frozenset[Any], name: str = ""
+    ) -> None:
+        """A row replaces the one of the same quantity under the same conditions."""
+        for row in rows:
+            place = {k: v for k, v in row.items() if k not in ("value", "low", "high")}
+            self._summaries[repr((name, sorted(place.items(), key=str)))] = _made(row, basis)
+
+    def _standing(self, made: dict[str, _Made]) -> dict[str, _Made]:
+        gone = self._cells.deleted
+        return {k: m for k, m in made.items() if m.cell not in gone and not self._outdated(m.basis)}
 
     def _judged(self, keys: list[str], rows: Iterable[dict[str, Any]]) -> pd.DataFrame:
         results = self.results
@@ -282,21 +314,23 @@ class Chapter:
         return claims.claims_table(keys, rows, results.samples, reasons, results.unavailable)
 
     def _outdated(self, basis: frozenset[Any]) -> bool:
-        return not basis <= {(name, record.version) for name, record in self._bench.records.items()}
+        return not basis <= self._basis(self._experiments.records)
 
     def _finish(self) -> None:
-        bench, finished = self._bench, datetime.now(UTC)
-        settings = bench.settings()
+        experiments, finished = self._experiments, datetime.now(UTC)
+        settings = experiments.settings()
         names = [models.name_of(model) for model in settings["models"]]
         self.results.models = {n: self.results.models[n] for n in names if n in self.results.models}
-        used = {name for record in bench.records.values() for name in record.parameters}
-        parameters = {n: settings[n] for n in (*bench.values, *sorted(used)) if n in settings}
         run = {
             "preset": settings["preset"],
-            "parameters": parameters | {"models": names},
+            "parameters": experiments.values | {"models": names},
             "versions": {"python": platform.python_version()} | {p: version(p) for p in _PACKAGES},
             "started": self._started.isoformat(timespec="seconds"),
             "finished": finished.isoformat(timespec="seconds"),
             "seconds": round((finished - self._started).total_seconds(), 1),
         }
         self.results.runs = [run]
+
+
+def _made(content: Any, basis: frozenset[Any]) -> _Made:
+    return _Made(content, basis, namespace.running_cell())

@@ -147,10 +147,6 @@ def _build(options: argparse.Namespace) -> int:
     out, *others = options.out or [Path("out")]
     named = [*others, *options.folders]
     chapters = notebooks(find_project())
-    # Copies of released notebooks save beside themselves when they are run in JupyterLab.
-    beside = find_project() / "notebooks" / "out"
-    if not named and not options.out and beside.is_dir() and not (out / "results").is_dir():
-        named = [beside]
     for folder in named or [out]:
         if not any(has_run(chapter, folder) for chapter in chapters):
             raise UserError(f"{folder} holds no results. Make some with `icl-book run`.")

@@ -7,13 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from time import monotonic
 from types import SimpleNamespace
-from typing import Any, TypeVar
+from typing import Any
 
 from icl_utils.evidence.claims import out_of_reach
 from icl_utils.evidence.scores import Part
 from icl_utils.report.claims import CLAIMS, Row
-
-T = TypeVar("T")
 
 PLAN_VARIABLE = "_ICL_BOOK_PLAN"  # the folder that the chapters of one plan share
 _ITEMS = 50  # counted, of a larger test set
@@ -38,37 +36,34 @@ class Plan:
             self.models[name] = CountingModel(name, store, self.folder / "store", options)
         return self.models[name]
 
-    def sample(self, lm: Any, units: list[T], experiment: str = "") -> Iterator[T]:
-        """All the units or, if that would be slow, the first few, with their counts scaled up."""
-        for done, unit in enumerate(units, 1):
+    def sample(self, lm: Any, repeats: int, experiment: str = "") -> Iterator[int]:
+        """All the repeats or, if that would be slow, the first few, with their counts scaled up."""
+        for done in range(1, repeats + 1):
             free = lm.stored + lm.counts["too_long"]
-            yield unit
+            yield done - 1
             # The first shares work with the worked example. Nor does one stand for the rest if
             # some of its prompts cost nothing, being stored or too long.
             if done == 1 or lm.stored + lm.counts["too_long"] > free:
                 apart, before, start = done, dict(lm.counts), monotonic()
-            elif done < len(units) and monotonic() - start > _SECONDS_A_LOOP:
-                factor = (len(units) - apart) / (done - apart)
+            elif done < repeats and monotonic() - start > _SECONDS_A_LOOP:
+                factor = (repeats - apart) / (done - apart)
                 for name, value in before.items():
                     lm.counts[name] = value + (lm.counts[name] - value) * factor
                 self.scaled.add(lm.name)
-                self._planned[experiment] = max(self._planned.get(experiment, 0), len(units))
+                self._planned[experiment] = max(self._planned.get(experiment, 0), repeats)
                 return
 
     @contextmanager
-    def counting(
-        self, lm: Any, data: Any, p: SimpleNamespace, by_item: bool, step: int = 1
-    ) -> Iterator[None]:
-        """Around one model's work on one dataset: `test_size` is cut to a multiple of `step`."""
+    def counting(self, lm: Any, data: Any, p: SimpleNamespace, by_item: bool) -> Iterator[None]:
+        """Around one model's work on one dataset: `test_size` may be cut to a part."""
         size = getattr(p, "test_size", 0)
         if size is None and len(data.test) <= _WHOLE_TEST_SET:
             size = len(data.test)
         # A part cannot tell how much is stored. A large test set is too slow to count even so.
         if size is None or (by_item and not lm.has_run):
             items = len(data.test) if size is None else min(size, len(data.test))
-            # Two steps at least: what a lone one shares would be taken for shared by all.
-            if items > (kept := step * max(2, _ITEMS // step)):
-                p.test_size, lm.weight = kept, items / kept
+            if items > _ITEMS:
+                p.test_size, lm.weight = _ITEMS, items / _ITEMS
                 (self.bounded if size is None else self.scaled).add(lm.name)
         yield
         lm.weight = 1.0

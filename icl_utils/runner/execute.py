@@ -70,10 +70,6 @@ def execute(
     """The notebook with its outputs, less the `live` cells. One that fails goes to `failures`."""
     notebook = notebook or read_notebook(execution.notebook)
     notebook.cells = [c for c in notebook.cells if "live" not in c.metadata.get("tags", ())]
-    if not any("parameters" in cell.metadata.get("tags", ()) for cell in notebook.cells):
-        for cell in notebook.cells:  # the folded cell of shared parameters may have been deleted
-            if "main-parameters" in cell.metadata.get("tags", ()):
-                cell.metadata.tags.append("parameters")
     told = {NAME_VARIABLE: execution.chapter, TERMINAL_VARIABLE: "1" * redraws(), **environment}
     for name in ("papermill", "traitlets"):  # they would repeat what is raised below
         logging.getLogger(name).setLevel(logging.CRITICAL)

@@ -1,18 +1,19 @@
-"""A chapter's bench: its parameters, datasets and models, and the loops that experiments run in."""
+"""A chapter's experiments: their parameters, datasets and models, and the loops they run in."""
 
 import inspect
 import json
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, TypeVar
+from typing import Any
 
 import pandas as pd
 
-from icl_utils.data import Unavailable, load_dataset
+from icl_utils.data import Unavailable, load_dataset, published
 from icl_utils.errors import UserError
 from icl_utils.evidence.rows import as_table, joined
 from icl_utils.lm import LanguageModel
@@ -25,11 +26,10 @@ from icl_utils.runner.parameters import DATA_OPTIONS, SHARED
 from icl_utils.runner.project import NAME_VARIABLE, default_out
 from icl_utils.runner.run import Record, Run
 
-T = TypeVar("T")
-R = TypeVar("R", bound=Run)
-
 # These say where and how fast, and change no row.
 _HARMLESS = {"out_dir", "preset", "saved_results", "concurrency", "scheduler", "worker_timeout"}
+_WORDS = {"name", *DATA_OPTIONS}  # options of a dataset that name no file
+_PATHS = ("models", "per_model", "datasets", "data_dir")
 
 
 class Experiments:
@@ -38,27 +38,29 @@ class Experiments:
         self.records: dict[str, Record] = {}
         self.loader: Callable[..., Any] = load_dataset
         self.plan = Plan(Path(os.environ[PLAN_VARIABLE])) if PLAN_VARIABLE in os.environ else None
-        self.read: set[str] = set()  # the parameters that the running experiment has asked for
         self.values: dict[str, Any] = {}
         self._loaded: dict[str, Any] = {}  # a dataset or why there is none, by how it was read
         self._revisions: dict[str, Any] = {}
         self._tokens: Counter[str] = Counter()
         self._told: set[str] = set()
+        for name in namespace.take(space):
+            announce(f"`{name}` is not as the parameters cell set it. Its present value is used.")
         self.refresh()
 
     def refresh(self) -> None:
-        """Take the parameters as they are now."""
-        self.values = namespace.current(self.space)
+        """Catch up with the notebook: its parameters cell may have run again, and cells gone."""
+        values = namespace.current(self.space)
+        self.values = values | _located({n: values[n] for n in _PATHS if n in values})
+        if own := self.values.get("per_model"):
+            self.values["per_model"] = {_located(model): changes for model, changes in own.items()}
+        deleted = namespace.cells(self.space).deleted
+        for name in [name for name, record in self.records.items() if record.cells <= deleted]:
+            del self.records[name]
+            self.collect()
 
     def settings(self, model: str = "") -> dict[str, Any]:
-        # An annotated name of another cell can be read too. It is saved only if it was.
-        annotated = self.space.get("__annotations__", {})
-        found = {name: self.space[name] for name in annotated if name in self.space}
-        found = found | {name: default for name, (_, default) in SHARED.items()} | self.values
+        found = {name: default for name, (_, default) in SHARED.items()} | self.values
         return found | found["per_model"].get(model, {})
-
-    def parameters(self, model: str = "") -> SimpleNamespace:
-        return namespace.watched(self.settings(model), self.read)
 
     @property
     def out(self) -> Path:
@@ -117,15 +119,13 @@ class Experiments:
         first: bool,
         by_item: bool,
     ) -> None:
-        name = function.__name__
-        earlier = self.records.get(name)
-        record = self.records[name] = Record(name, namespace.running_cell()[0])
-        self.collect()
         self.refresh()
-        self.read.clear()
+        earlier = self.records.get(name := function.__name__)
+        record = self.records[name] = Record(name, {namespace.running_cell()})
+        self.collect()
         pairs = self.pairs()
         self.prepare(record)
-        record.data = self._data()
+        record.inputs = self._inputs()
         record.rows = {(models.name_of(model), data.name): [] for model, data in pairs}
         # Where models do not fit side by side, starting with the one at hand saves a load.
         for model, data in (
@@ -135,7 +135,8 @@ class Experiments:
                 continue
             with (
                 self._surviving(models.name_of(model), record),
-                self.running(Run, model, data, record) as run,
+                self._running(model, data, record) as run,
+                namespace.restored(self.space, self.values),
             ):
                 counting = self.plan.counting(run.lm, data, run.p, by_item) if self.plan else None
                 with counting or nullcontext():
@@ -144,21 +145,16 @@ class Experiments:
                 record.frames or any(n["name"] not in ("notice", "unable") for n in record.notes)
             ):
                 break
-        used = self.read | namespace.names_used(function, self.space) | SHARED.keys()
-        settings = self.settings()
-        record.parameters = {
-            n: _fingerprint(settings[n]) for n in used - _HARMLESS if n in settings
-        }
         if earlier and earlier.finished and _same(earlier.frames, record.frames):
-            record.version = earlier.version
+            record.version, record.cells = earlier.version, record.cells | earlier.cells
         record.finished = True
         self.collect()
 
     @contextmanager
-    def running(self, kind: type[R], model: Any, data: Any, record: Record) -> Iterator[R]:
+    def _running(self, model: Any, data: Any, record: Record) -> Iterator[Run]:
         name = models.name_of(model)
-        p, planning = self.parameters(name), bool(self.plan)
-        run = kind(name, data, p, planning, lambda: self.model(model), record, self._told)
+        p, planning = SimpleNamespace(**self.settings(name)), bool(self.plan)
+        run = Run(name, data, p, planning, lambda: self.model(model), record, self._told)
         try:
             yield run
         finally:
@@ -166,13 +162,6 @@ class Experiments:
             if used := run._close():
                 self._tokens[name] += used[1]
                 self.results.models[name] = used[0] | {"computed_tokens": self._tokens[name]}
-
-    def each(self, run: Run, units: list[T], title: str, alike: bool = True) -> Iterator[T]:
-        where = [self.results.chapter, Path(run.model).name, run.data.name, title]
-        with loop_bar(len(units), " · ".join(filter(None, where)), bool(self.plan)) as bar:
-            for unit in self.plan.sample(run.lm, units, title) if self.plan and alike else units:
-                yield unit
-                bar.update()
 
     @property
     def failed(self) -> dict[str, str]:
@@ -189,43 +178,44 @@ class Experiments:
         notes = {json.dumps(note, default=repr): note for record in done for note in record.notes}
         self.results.noted, self.results.failed = list(notes.values()), self.failed
 
-    def require_current(self, names: Any = None) -> None:
-        """Refuse to go on from an experiment that stopped, or whose parameters have changed."""
-        deleted = namespace.deleted_cells()
-        for name, record in list(self.records.items()):
-            if not record.finished and record.cell in deleted:
-                del self.records[name]
-            elif not record.finished:
-                raise UserError(
-                    f"The experiment `{name}` was stopped part-way. Run its cell again (finished "
-                    f"work is kept), or drop it with chapter.forget({name!r})."
-                )
-        checked = [
-            r for n, r in self.records.items() if r.parameters and (names is None or n in names)
-        ]
-        if not checked:
-            return
-        self.refresh()
-        now, data = self.settings(), self._data()
-        stale = {
-            record.name: changed
-            for record in checked
-            if (
-                changed := [
-                    n for n, was in record.parameters.items() if _fingerprint(now.get(n)) != was
-                ]
-                + [n for n, was in record.data.items() if data.get(n, was) != was]
-            )
-        }
-        if stale:
-            changed = sorted({name for names in stale.values() for name in names})
+    def outdated(self) -> dict[str, list[str]]:
+        """Each experiment whose parameters or data have changed since it ran, with what has."""
+        if self.records:
+            self.refresh()
+        for name in (name for name, record in self.records.items() if not record.finished):
             raise UserError(
-                f"{_quoted(changed)} changed after {_quoted(stale)} ran. Run those cells again "
-                "(finished work is kept), or put the value back."
+                f"The experiment `{name}` was stopped part-way. Run its cell again (finished "
+                f"work is kept), or drop it with chapter.forget({name!r})."
             )
+        now = self._inputs() if self.records else {}
+        changes = {
+            name: [key for key, was in record.inputs.items() if now.get(key, was) != was]
+            for name, record in self.records.items()
+        }
+        return {name: changed for name, changed in changes.items() if changed}
 
-    def _data(self) -> dict[str, Any]:
-        return {name: data.get("fingerprint") for name, data in self.results.datasets.items()}
+    def current(self, needed: Collection[str] | None = None) -> Results:
+        """The results without outdated rows. Refuses if only such rows, or any of `needed`, are."""
+        if not (stale := self.outdated()):
+            return self.results
+        changed = _quoted(sorted({key for keys in stale.values() for key in keys}))
+        if blocking := [name for name in stale if name in (needed or ())] or (
+            list(stale) if len(stale) == len(self.records) else []
+        ):
+            raise UserError(
+                f"{changed} changed after {_quoted(blocking)} ran. Run those cells again "
+                "(finished work is kept), or put it back."
+            )
+        items = self.results.items
+        kept = ~items.get("experiment", pd.Series(index=items.index)).isin(list(stale))
+        return replace(self.results, items=items[kept])
+
+    def _inputs(self) -> dict[str, Any]:
+        """A fingerprint of each parameter and dataset."""
+        found = {
+            n: _fingerprint(value) for n, value in self.settings().items() if n not in _HARMLESS
+        }
+        return found | {n: data.get("fingerprint") for n, data in self.results.datasets.items()}
 
     def tell(self, message: str) -> None:
         if message and message not in self._told:
@@ -238,7 +228,7 @@ class Experiments:
                 "Add `repeats: Count = 5` to the parameters, or give the experiment `repeats=`."
             )
         count = run.p.repeats if repeats is None else repeats(run) if callable(repeats) else repeats
-        for repeat in self.each(run, list(range(count)), function.__name__):
+        for repeat in self._repeats(run, count, function.__name__):
             made = function(run, repeat)
             batches = [] if made is None else list(made) if inspect.isgenerator(made) else [made]
             if batches and all(isinstance(rows, dict) for rows in batches):
@@ -249,6 +239,13 @@ class Experiments:
                 }
                 table = prompts.stored(table, run._record.prompts)
                 run._add(table.assign(experiment=function.__name__, **own))
+
+    def _repeats(self, run: Run, count: int, name: str) -> Iterator[int]:
+        where = [self.results.chapter, Path(run.model).name, run.data.name, name]
+        with loop_bar(count, " · ".join(where), bool(self.plan)) as bar:
+            for repeat in self.plan.sample(run.lm, count, name) if self.plan else range(count):
+                yield repeat
+                bar.update()
 
     @contextmanager
     def _surviving(self, model: str, record: Record) -> Iterator[None]:
@@ -305,11 +302,25 @@ class Experiments:
             for p in inspect.signature(self.loader).parameters.values()
             if p.kind is p.KEYWORD_ONLY
         ]
-        found = {
+        return {
             p.name: self.values[p.name] for p in wanted if p.name in self.values.keys() - SHARED
         }
-        self.read.update(found)
-        return found
+
+
+def _located(value: Any) -> Any:
+    """With each name of a file made whole, if the file lies in the project's folder and not here.
+
+    A kernel starts in its notebook's folder, and a command in the project's.
+    """
+    if isinstance(value, dict):
+        return {key: inner if key in _WORDS else _located(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(map(_located, value))
+    if isinstance(value, str) and value and not os.path.exists(value):
+        path = default_out().parent / value
+        if os.path.exists(path) and not published.find(value):  # whose folder may lie there
+            return str(path)
+    return value
 
 
 def _fingerprint(value: Any) -> str:

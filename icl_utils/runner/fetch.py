@@ -39,17 +39,20 @@ def report(space: dict[str, Any]) -> None:
     from icl_utils.runner import models
     from icl_utils.runner.chapter import Chapter
 
-    bench = next(value for value in space.values() if isinstance(value, Chapter))._bench
+    experiments = next(value for value in space.values() if isinstance(value, Chapter))._experiments
     with suppress(Unavailable):
-        bench.pairs()
+        experiments.pairs()
     wanted = []
-    for model in filter(lambda model: isinstance(model, str), bench.settings()["models"]):
-        settings = bench.settings(model)
+    for model in filter(lambda model: isinstance(model, str), experiments.settings()["models"]):
+        settings = experiments.settings(model)
         wanted.append([model, redacted(models.options_of(settings))])
         for name, kind in space.get("__annotations__", {}).items():
             if name != "models" and Model in (kind, *get_args(kind)) and settings.get(name):
                 wanted.append([settings[name], {"encoder": True}])
-    found = {"datasets": list(bench.results.datasets.values()), "missing": bench.missing}
+    found = {
+        "datasets": list(experiments.results.datasets.values()),
+        "missing": experiments.missing,
+    }
     path = Path(os.environ[SCRATCH_VARIABLE], "needs.json")
     path.write_text(json.dumps(found | {"models": wanted}), "utf-8")
 

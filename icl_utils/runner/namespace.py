@@ -1,102 +1,108 @@
-"""A notebook's parameters as its kernel holds them now, and what the kernel knows of its cells."""
+"""Which variables of a notebook are parameters, and which of its cells are gone.
+
+A chapter takes the variables of the parameters cell when `Chapter(...)` runs, and again whenever
+that cell runs. A kernel is not told a cell's tags, so that is the cell which sets `models`.
+"""
 
 import ast
-import dis
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
-from functools import cache
-from types import CodeType, SimpleNamespace
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from os import PathLike
 from typing import Any
 
 from IPython.core.getipython import get_ipython
 
-from icl_utils.runner.parameters import SHARED, check_parameters
+from icl_utils.runner.parameters import SHARED, check_parameters, refuse_unknown
 
-_deleted_cells: set[str] = set()
-
-
-def declared(namespace: Mapping[str, Any]) -> dict[str, Any]:
-    """Each parameter's type. A scratch cell's annotated names are no parameters.
-
-    A kernel is not told a cell's tags, so a parameters cell is one that sets `models` or
-    `datasets`, or that papermill wrote.
-    """
-    annotations = namespace.get("__annotations__", {})
-    cells = [(_assigned(source), source) for source in namespace.get("In", ())]
-    names = {
-        name
-        for assigned, source in cells
-        if assigned & {"models", "datasets"} or source.startswith("# Parameters\n")
-        for name in assigned
-    }
-    kinds = {name: kind for name, (kind, _) in SHARED.items()} | dict(annotations)
-    order = dict.fromkeys([*annotations, *SHARED])
-    return {n: kinds[n] for n in order if n in namespace and (n in names or not names)}
+_PLAIN = str | int | float | list | tuple | range | dict | PathLike | None
 
 
-def current(namespace: Mapping[str, Any]) -> dict[str, Any]:
-    types = declared(namespace)
-    return check_parameters({name: namespace[name] for name in types}, types)
+@dataclass
+class Cells:
+    """What the cells that have run said. It is kept in the namespace, and so goes with `%reset`."""
+
+    parameters: dict[str, Any] = field(default_factory=dict)  # as they were last taken
+    injected: list[str] = field(default_factory=list)  # the names that papermill was given
+    deleted: set[str] = field(default_factory=set)  # by id
 
 
-def watched(values: Mapping[str, Any], read: set[str]) -> SimpleNamespace:
-    """The values as attributes. Each name that is asked for is added to `read`."""
-
-    class Parameters(SimpleNamespace):
-        def __getattribute__(self, name: str) -> Any:
-            read.add(name)
-            return super().__getattribute__(name)
-
-    return Parameters(**values)
+def cells(space: dict[str, Any]) -> Cells:
+    return space.setdefault("_icl_cells", Cells())
 
 
-def names_used(function: Callable[..., Any], namespace: Mapping[str, Any]) -> set[str]:
-    """The global names in a function, and in the notebook's other functions that it names."""
-    names: set[str] = set()
-    waiting = [function]
-    while waiting:
-        new = set(_names(getattr(waiting.pop(), "__code__", None))) - names
-        names |= new
-        found = map(namespace.get, new)
-        waiting += [f for f in found if callable(f) and getattr(f, "__globals__", 0) is namespace]
-    return names
+def take(space: dict[str, Any]) -> list[str]:
+    """Take the parameters as they are now. Gives those that another cell has changed."""
+    known = cells(space)
+    names = list(known.parameters) or _settings(space, space)  # as from a plain dict
+    refuse_unknown(known.injected, {*names, *SHARED})
+    now = {name: space[name] for name in (*names, *SHARED) if name in space}
+    changed = [name for name, was in known.parameters.items() if now.get(name) is not was]
+    known.parameters = now
+    return changed
 
 
-def running_cell() -> tuple[str | None, str | None]:
-    """The id of the cell, which JupyterLab keeps through edits, and of this execution of it."""
-    execution = _request().get("header", {}).get("msg_id")
-    return _request().get("metadata", {}).get("cellId", execution), execution
+def current(space: dict[str, Any]) -> dict[str, Any]:
+    """The parameters, checked against their types. One with no type may be anything."""
+    values, annotations = cells(space).parameters, space.get("__annotations__", {})
+    kinds = {name: kind for name, (kind, _) in SHARED.items()} | annotations
+    return check_parameters(values, {name: kinds.get(name, Any) for name in {*values, *SHARED}})
 
 
-@cache
-def deleted_cells() -> set[str]:
-    """A set that gains the id of each cell that is deleted. JupyterLab tells only once."""
+@contextmanager
+def restored(space: dict[str, Any], values: Mapping[str, Any]) -> Iterator[None]:
+    """In here, a parameter's name has the parameter's value, whatever a scratch cell did to it."""
+    scratch = {name: space[name] for name in values if name in space}
+    space.update(values)
+    try:
+        yield
+    finally:
+        space.update(scratch)
 
-    def note(_: object) -> None:
-        _deleted_cells.update(_request().get("metadata", {}).get("deletedCells", ()))
 
-    if shell := get_ipython():
-        shell.events.register("pre_run_cell", note)
-    return _deleted_cells
+def running_cell() -> str | None:
+    """The id of the cell, which JupyterLab keeps through edits."""
+    return _request().get("cellId")
 
 
 def _request() -> dict[str, Any]:
-    return getattr(get_ipython(), "parent_header", None) or {}
+    return (getattr(get_ipython(), "parent_header", None) or {}).get("metadata", {})
 
 
-def _names(code: object) -> Iterator[str]:
-    if isinstance(code, CodeType):
-        yield from (i.argval for i in dis.get_instructions(code) if i.opname == "LOAD_GLOBAL")
-        for inner in code.co_consts:
-            yield from _names(inner)
+def _settings(names: Any, space: Mapping[str, Any]) -> list[str]:
+    """Those of these variables that could be parameters: no function, module or loaded network."""
+    typed = {*space.get("__annotations__", ()), *SHARED}
+    public = (name for name in names if name in space and name[0].islower())
+    return [name for name in public if name in typed or isinstance(space[name], _PLAIN)]
 
 
-@cache
-def _assigned(source: str) -> set[str]:
-    names = set()
-    with suppress(SyntaxError):
-        for statement in ast.parse(source).body:
-            match statement:
-                case ast.AnnAssign(target=ast.Name(name)) | ast.Assign(targets=[ast.Name(name)]):
-                    names.add(name)
-    return names
+def _before_cell(shell: Any, _: object) -> None:
+    cells(shell.user_ns).deleted.update(_request().get("deletedCells", ()))
+
+
+def _after_cell(shell: Any, result: Any) -> None:
+    if not (result and result.success):
+        return
+    space, source = shell.user_ns, shell.transform_cell(result.info.raw_cell)
+    names, known = [], cells(space)
+    for statement in ast.parse(source).body:
+        match statement:
+            case ast.AnnAssign(target=ast.Name(name)) | ast.Assign(targets=[ast.Name(name)]):
+                names.append(name)
+    if source.startswith("# Parameters\n") and known.parameters and not running_cell():
+        known.injected = names
+    elif "models" not in names:
+        return
+    kept = [n for n in _settings(names, space) if n not in known.injected or n in known.parameters]
+    known.parameters |= {name: space[name] for name in kept}
+
+
+if shell := get_ipython():
+    shell.events.register("pre_run_cell", partial(_before_cell, shell))
+    shell.events.register("post_run_cell", partial(_after_cell, shell))
+    if "models" in shell.user_ns:  # the parameters cell stands above the imports
+        above = [name for name in shell.user_ns if name not in shell.user_ns_hidden]
+        cells(shell.user_ns).parameters = {
+            n: shell.user_ns[n] for n in _settings(above, shell.user_ns)
+        }

@@ -8,8 +8,9 @@ from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import pandas as pd
-import yaml
 from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
+from ruamel.yaml import YAML, YAMLError, events
+from ruamel.yaml.constructor import SafeConstructor
 
 from icl_utils.addresses import redacted
 from icl_utils.errors import UserError
@@ -67,34 +68,42 @@ _OF_THE_RUN = {
 }
 
 
-class _Null(str):
-    """An unquoted `null` or `None`: nothing as a setting, but a word as a label."""
+class _Word(str):
+    """A number or a switch, as it was typed. The parameter's type decides: `007` may be a label."""
+
+    meaning: Any
 
 
-class _TextLoader(yaml.BaseLoader):
-    """Leaves `no`, `1e-4` and `007` as text: the parameter's type says what they mean."""
+class _Constructor(SafeConstructor):
+    def word(self, node: Any) -> _Word:
+        word = _Word(node.value)
+        padded = re.match(r"0\d", word) or node.tag.endswith("timestamp")
+        word.meaning = (
+            node.value if padded else SafeConstructor.yaml_constructors[node.tag](self, node)
+        )
+        return word
 
 
-_TextLoader.add_implicit_resolver("!null", re.compile(r"^(~|null|Null|NULL|None|)$"), None)
-_TextLoader.add_constructor("!null", lambda loader, node: _Null(node.value))
+for _tag in ("bool", "int", "float", "timestamp"):
+    _Constructor.add_constructor(f"tag:yaml.org,2002:{_tag}", _Constructor.word)
 
 
 def read_yaml(content: str, where: str) -> Any:
     if len(content) > _MOST_CHARACTERS:
         raise UserError(f"{where} is over {_MOST_CHARACTERS:,} characters. Shorten it.")
+    reader, depth = YAML(typ="safe", pure=True), 0
+    reader.Constructor = _Constructor
     try:
-        depth = 0
-        for event in yaml.parse(content, _TextLoader):
-            depth += isinstance(event, yaml.CollectionStartEvent)
-            depth -= isinstance(event, yaml.CollectionEndEvent)
-            if depth > _MOST_NESTING or isinstance(event, yaml.AliasEvent):
+        for event in YAML(typ="safe", pure=True).parse(content):
+            depth += isinstance(event, events.CollectionStartEvent)
+            depth -= isinstance(event, events.CollectionEndEvent)
+            if depth > _MOST_NESTING or isinstance(event, events.AliasEvent):
                 raise UserError(
                     f"{where} nests more than {_MOST_NESTING} deep or uses a YAML alias. "
                     "Write the values out flat."
                 )
-        _refuse_repeats(yaml.compose(content, _TextLoader), where)
-        return _with_nulls(yaml.load(content, _TextLoader), setting=True)
-    except yaml.YAMLError as error:
+        return reader.load(content)
+    except (YAMLError, TypeError) as error:
         mark = getattr(error, "problem_mark", None)
         line = f", line {mark.line + 1}," if mark else ""
         raise UserError(
@@ -131,6 +140,8 @@ def refuse_unknown(names: Any, known: Any) -> None:
 def _check(name: str, value: Any, kind: Any) -> Any:
     if isinstance(value, PathLike):
         value = str(value)
+    if isinstance(value, str) and value == "None" and type(None) in get_args(kind):  # as in Python
+        return None
     if kind is Any:
         return _typed(value)
     if _takes_list(kind) and value is not None:
@@ -160,38 +171,9 @@ def _takes_list(kind: Any) -> bool:
 
 
 def _typed(value: Any) -> Any:
-    """What text means where no type says: YAML 1.2's numbers and booleans."""
+    """What YAML 1.2 takes a value for, where no type says."""
     if isinstance(value, list):
         return [_typed(inner) for inner in value]
     if isinstance(value, dict):
         return {key: _typed(inner) for key, inner in value.items()}
-    if not isinstance(value, str):
-        return value
-    if value.lower() in ("true", "false"):
-        return value.lower() == "true"
-    if re.fullmatch(r"-?(0|[1-9]\d{0,99})", value):
-        return int(value)
-    return float(value) if re.fullmatch(r"-?(\d*\.\d+|\d+(\.\d*)?[eE][-+]?\d+)", value) else value
-
-
-def _with_nulls(value: Any, setting: bool) -> Any:
-    if isinstance(value, list):
-        return [_with_nulls(inner, isinstance(inner, dict)) for inner in value]
-    if isinstance(value, dict):
-        return {
-            str(key): _with_nulls(inner, setting and (key != "label_words" or type(inner) is _Null))
-            for key, inner in value.items()
-        }
-    if isinstance(value, _Null):
-        return None if setting else str(value)
-    return value
-
-
-def _refuse_repeats(node: Any, where: str) -> None:
-    seen = set()
-    for key, inner in node.value if isinstance(node, yaml.MappingNode) else ():
-        if str(key.value) in seen:
-            line = key.start_mark.line + 1
-            raise UserError(f"{where}, line {line}, sets `{key.value}` again. Keep one of the two.")
-        seen.add(str(key.value))
-        _refuse_repeats(inner, where)
+    return value.meaning if isinstance(value, _Word) else value

@@ -1,6 +1,6 @@
 """What each chapter will be run with: its preset and the command line, checked before any runs."""
 
-import ast
+import logging
 import re
 import sys
 import typing
@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import nbformat
+import papermill
 import pydantic.types
 
 from icl_utils.data.files import read_text
@@ -77,39 +78,35 @@ def is_optional(path: Path) -> bool:
 
 def is_chapter(notebook: Any) -> bool:
     """Whether all its model work is left to `Chapter`, so that it can be counted or replayed."""
-    code = [cell.source for cell in notebook.cells if cell.cell_type == "code"]
-    return any(re.search(r"^(@\w+\.experiment\b|saved_results\b)", cell, re.M) for cell in code)
+    return bool(re.search(r"^@\w+\.experiment\b", _code(notebook), re.M))
+
+
+def declared(path: Path) -> dict[str, dict[str, str]]:
+    """What papermill finds in the parameters cell: each name's type and default, as text."""
+    notebook = read_notebook(path)
+    notebook.metadata.kernelspec = {"name": "python3", "language": "python", "display_name": ""}
+    logging.getLogger("papermill").setLevel(logging.CRITICAL)  # it would repeat what we report
+    cells = [c.source for c in notebook.cells if "parameters" in c.metadata.get("tags", ())]
+    # It skips a line with two `=`, or with `|` in its type. Those are checked as the chapter runs.
+    skipped: dict[str, Any] = {n: {} for n in re.findall(r"^(\w+) *[:=]", "".join(cells[:1]), re.M)}
+    return skipped | papermill.inspect_notebook(notebook)
 
 
 def parameter_types(path: Path) -> dict[str, Any]:
-    """The names in a notebook's parameters cells, with their types."""
-    ours = ("Count", "Model", "Repeats", "Share", "Source")
-    scope = vars(pydantic.types) | vars(typing) | {name: getattr(parameters, name) for name in ours}
     notebook = read_notebook(path)
+    scope = vars(pydantic.types) | vars(typing) | vars(parameters)
+    exec("\n".join(re.findall(r"^\w+ = Literal\[[^\]]*\]", _code(notebook), re.M)), scope)
     types = {name: kind for name, (kind, _) in SHARED.items() if is_chapter(notebook)}
-    for cell in notebook.cells:
-        if not {"parameters", "main-parameters"} & set(cell.metadata.get("tags", ())):
-            continue
-        try:
-            statements = ast.parse(cell.source).body
-        except SyntaxError as error:
-            raise UserError(
-                f"The parameters cell of {path} is not plain Python: {error}."
-            ) from None
-        for statement in statements:
-            match statement:
-                case ast.AnnAssign(target=ast.Name(name), annotation=annotation):
-                    is_list = ast.unparse(annotation).startswith("list[")
-                    types[name] = list[Any] if is_list else Any
-                    with suppress(NameError):  # a type of the notebook's own is checked as it runs
-                        types[name] = eval(ast.unparse(annotation), scope)
-                case ast.Assign(targets=[ast.Name(name)]) if name in types:
-                    pass
-                case ast.Assign(targets=[ast.Name(name)], value=ast.Constant(str())):
-                    types[name] = str
-                case ast.Assign(targets=[ast.Name(name)], value=default):
-                    types[name] = list[Any] if isinstance(default, ast.List) else Any
+    for name, found in declared(path).items():
+        written, start = found.get("inferred_type_name", "None"), found.get("default", "")[:1]
+        types.setdefault(name, {"[": list[Any], '"': str, "'": str}.get(start, Any))
+        with suppress(NameError):  # a type of the notebook's own is checked as it runs
+            types[name] = eval(written, scope) or types[name]
     return types
+
+
+def _code(notebook: Any) -> str:
+    return "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "code")
 
 
 def _read_preset(folder: Path, chapter: str, types: dict[str, Any]) -> dict[str, Any]:
@@ -141,13 +138,14 @@ def _from_text(name: str, text: str, types: dict[str, Any]) -> Any:
         typed = text.replace("\\n", "\n") if "{" in text or not text.strip("\\n") else text
         return check_parameters({name: typed}, types)[name]
 
-    marked = text.startswith(("[", "{", '"', "'", "- ")) or text in ("", "~", "null", "None")
+    marked = text.startswith(("[", "{", '"', "'", "- ")) or text in ("", "~", "null")
+    marked |= types[name] in (Any, list[Any]) and not re.search(r" #|: ", text)
     first, second = (as_yaml, as_typed) if marked else (as_typed, as_yaml)
     try:
         return first()
     except UserError:
         # A template may start with a brace, as a YAML mapping does.
-        if not marked or types[name] in (str, str | None) or re.match(r"\{\w+\}", text):
+        if not marked or types[name] in (str, str | None, Any) or re.match(r"\{\w+\}", text):
             with suppress(UserError):
                 return second()
         raise

@@ -22,13 +22,12 @@ class Record:
     """One execution of an experiment. Running it again makes another."""
 
     name: str
-    cell: str | None
+    cells: set[str | None]  # that made these rows; they go when all of those are deleted
     rows: dict[tuple[str, str], list[pd.DataFrame]] = field(default_factory=dict)  # by run
     notes: list[dict[str, Any]] = field(default_factory=list)
     prompts: Parts = field(default_factory=dict)
     failed: dict[str, str] = field(default_factory=dict)  # the cause, by model
-    parameters: dict[str, str] = field(default_factory=dict)  # a fingerprint of each that it used
-    data: dict[str, Any] = field(default_factory=dict)  # and of each dataset
+    inputs: dict[str, Any] = field(default_factory=dict)  # a fingerprint of each
     version: object = field(default_factory=object)  # kept for as long as the rows are the same
     finished: bool = False
 

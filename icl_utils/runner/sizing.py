@@ -1,6 +1,5 @@
 """`--minutes`: scale a run's repeats to a time, before any outcome is seen."""
 
-import ast
 import json
 import re
 from collections.abc import Sequence
@@ -14,7 +13,7 @@ from icl_utils.errors import UserError
 from icl_utils.evidence.verdicts import LEAST_DEMONSTRATIONS
 from icl_utils.runner.parameters import Repeats
 from icl_utils.runner.plan import count
-from icl_utils.runner.presets import Execution, parameter_types, read_notebook
+from icl_utils.runner.presets import Execution, declared, parameter_types
 from icl_utils.written import Folder, earlier
 
 _FOR_THE_MODEL = 0.7  # of the time; the rest goes to loading, baselines and the report
@@ -61,13 +60,10 @@ def _counts(execution: Execution) -> dict[str, Any]:
     """`repeats`, each parameter whose type is `Repeats`, and `per_model`, as they stand."""
     types = parameter_types(execution.notebook)
     names = [n for n, kind in types.items() if n == "repeats" or Repeats in (kind, *get_args(kind))]
-    defaults = {}
-    for cell in read_notebook(execution.notebook).cells:
-        if {"parameters", "main-parameters"} & set(cell.metadata.get("tags", ())):
-            for statement in ast.parse(cell.source).body:
-                match statement:
-                    case ast.AnnAssign(target=ast.Name(name), value=ast.Constant(value)):
-                        defaults[name] = value
+    written = {
+        name: found.get("default", "") for name, found in declared(execution.notebook).items()
+    }
+    defaults = {name: int(text) for name, text in written.items() if text.isdigit()}
     values = defaults | execution.parameters
     return {name: values[name] for name in (*names, "per_model") if name in values}
 

@@ -10,12 +10,11 @@ from hypothesis import strategies as st
 
 from icl_utils import load_dataset, load_model
 from icl_utils.compare import Comparison
-from icl_utils.compare.examples import TrainingSet
-from icl_utils.compare.prompts import Asker, telling_starts
-from icl_utils.compare.setups import Setup
+from icl_utils.compare.setups import Setup, ask, candidates
 from icl_utils.compare.sizes import default_sizes
 from icl_utils.data import Example
 from icl_utils.errors import UserError
+from icl_utils.fewshot.prompts import telling_starts
 
 DEFAULTS = {
     **{"seed": 0, "lengths": [0, 3, 9], "test_size": 16, "most_retrieved": 3},
@@ -55,7 +54,7 @@ def test_ways_to_choose_examples(tickets):
         (short,), (long,) = (found.shown(selection, n, 1, ["x"]) for n in (3, 9))
         assert long[:3] == short and len(set(long)) == 9
     assert set(Counter(e.label for e in found.pool.at(long)).values()) == {3}
-    wanted = found.pool.examples[5]
+    wanted = found.pool.records[5]
     (shown,) = found.shown("retrieved", 3, 0, [wanted.text])
     assert shown[-1] == 5 and {e.label for e in found.pool.at(shown)} == {wanted.label}
 
@@ -83,11 +82,11 @@ def test_bad_factors_are_refused(tickets, changes, message):
 
 def test_the_prompt(scripted):
     setup = Setup("Q: {text}\nA: {label}", "One of {labels}. {other}", '{"1": "good"}')
-    asker = Asker(scripted(), setup, ["0", "1"])
-    prompt = asker.prompt([Example("a {b}", "1"), Example("c", "0")], "{label}")
+    form = setup.format(["0", "1"])
+    (prompt,) = form.prompts([[Example("a {b}", "1"), Example("c", "0")]], ["{label}"])
     assert prompt == "One of 0, good. {other}\n\nQ: a {b}\nA: good\n\nQ: c\nA: 0\n\nQ: {label}\nA:"
-    assert prompt.parts[1::2] == (" good", " 0")
-    assert asker.candidates() == [" 0", " good"]
+    assert prompt.parts[1::2] == (" good\n\n", " 0\n\n")
+    assert candidates(scripted(), form, False) == [" 0", " good"]
 
 
 @given(st.sets(st.text("ab1_ é", min_size=1, max_size=6), min_size=2, max_size=30))
@@ -100,25 +99,25 @@ def test_a_telling_start_begins_its_own_label_and_no_other(words):
 def test_many_labels_are_scored_by_their_telling_starts(scripted):
     labels = ["card", "card_not_working", "card_arrival_date", *(f"x{n} y" for n in range(20))]
     setup = Setup("{text}: {label}")
-    found = Asker(scripted(), setup, labels).candidates()
+    found = candidates(scripted(), setup.format(labels), False)
     assert found[:5] == [" card\n\n", " card_not", " card_arrival", " x0", " x1 y"]
-    assert Asker(scripted(), setup, labels, True).candidates()[1] == " card_not_working\n\n"
+    assert candidates(scripted(), setup.format(labels), True)[1] == " card_not_working\n\n"
 
 
 def test_probabilities_are_those_of_the_models_scores(llama):
     lm = load_model(llama, dtype="float32")
-    asker = Asker(lm, Setup("{text}: {label}"), ["1", "17"])
-    (row,) = asker.ask([prompt := asker.prompt([Example("a", "17")], "b")]).itertuples()
-    candidates = asker.candidates()
-    assert [c.strip() for c in candidates] == ["1", "17"] and candidates[0].endswith("\n")
-    shares = np.exp(lm.score([str(prompt)], candidates)[0])
+    form = Setup("{text}: {label}").format(["1", "17"])
+    prompts, scored = form.prompts([[Example("a", "17")]], ["b"]), candidates(lm, form, False)
+    (row,) = ask(lm, form, prompts, False).itertuples()
+    assert [c.strip() for c in scored] == ["1", "17"] and scored[0].endswith("\n")
+    shares = np.exp(lm.score([str(prompts[0])], scored)[0])
     assert row.probability == pytest.approx(shares.max() / shares.sum(), abs=1e-4)
 
 
 def test_a_model_that_only_writes(scripted):
     lm = scripted(lambda prompt: prompt.removesuffix(":"), longest=20, abilities={"generate"})
-    asker = Asker(lm, Setup("{text}: {label}", label_words='{"1": "good"}'), ["0", "1"])
-    rows = asker.ask([asker.prompt([], text) for text in (" **Good**.\nx", "goodish", "x" * 30)])
+    form = Setup("{text}: {label}", label_words='{"1": "good"}').format(["0", "1"])
+    rows = ask(lm, form, form.prompts([[]] * 3, [" **Good**.\nx", "goodish", "x" * 30]), False)
     assert rows.status.tolist() == ["ok", "invalid", "does not fit"]
     assert rows.prediction[0] == "1" and rows.prediction[1:].isna().all()
 
@@ -126,7 +125,7 @@ def test_a_model_that_only_writes(scripted):
 def test_default_sizes_shrink_with_long_texts_and_many_labels():
     def sizes(words, labels):
         names = [f"{n}intent_of_many" for n in range(labels)]
-        return default_sizes(TrainingSet([Example("word " * words, names[0])], names))
+        return default_sizes([Example("word " * words, names[0])], names)
 
     assert sizes(10, 2)[0] == sizes(10, 150)[0] == [0, 8, 32]
     assert sizes(10, 2)[1] > sizes(10, 150)[1] >= 16

@@ -6,7 +6,6 @@ from sklearn.metrics import f1_score
 
 from icl_utils.evidence import metrics
 from icl_utils.evidence.stats import macro_f1_by
-from icl_utils.hypotheses import mapping_scores
 from icl_utils.hypotheses.plots import eight_bins
 from icl_utils.report.scores import Scores
 from icl_utils.results import Results
@@ -75,15 +74,16 @@ def test_the_mapping_statistics_are_scipys():
     ra = answers(1, 0.4, setting="RA", kind="random")
     synonym = answers(2, 0.8, repeats=6, setting="τ_g-ICL", kind="synonym")
     synonym["mapping"] += " other words"
-    (scores,) = mapping_scores(results(tau_g, ra.iloc[::-1], synonym))
-    found = {(r["setting"], r["kind"], r["metric"]): r["value"] for r in scores.summary()}
+    found = Scores.of(results(tau_g, ra.iloc[::-1], synonym), ["setting", "kind"], over="mapping")
+    alone = found["τ_g-ICL", "random"]
     x, y, z = map(sklearn_f1, (tau_g, ra, synonym))
     for name, test in [("pearson", stats.pearsonr(x, y)), ("spearman", stats.spearmanr(x, y))]:
-        assert found["RA", "random", name] == pytest.approx(test.statistic)
-        assert found["RA", "random", f"{name}_p"] == pytest.approx(test.pvalue)
+        ((*_, r),) = found["RA", "random"].correlation(alone, name)
+        assert (r.value, r.p) == pytest.approx((test.statistic, test.pvalue))
     welch = stats.ttest_ind(z, x[:6], equal_var=False, alternative="greater")  # same repeats
-    assert found["τ_g-ICL", "synonym", "welch_p"] == pytest.approx(welch.pvalue)
-    assert found["τ_g-ICL", "random", "sd"] == pytest.approx(np.std(x, ddof=1))
+    ((*_, gain),) = found["τ_g-ICL", "synonym"].welch(alone)
+    assert gain.p == pytest.approx(welch.pvalue)
+    assert alone.spread().table().value.item() == pytest.approx(np.std(x, ddof=1))
 
 
 def test_a_mapping_that_is_drawn_twice_counts_once():

@@ -10,7 +10,7 @@ from sklearn.metrics import f1_score, roc_auc_score
 from icl_utils.evidence import stats, units
 from icl_utils.evidence.scoring import score_rows
 from icl_utils.evidence.verdicts import Check, decide
-from icl_utils.report.claims import CLAIMS, claims_table, keys_of, verdict
+from icl_utils.report.claims import CLAIMS, claims_table, keys_of
 
 
 def table(seed, demonstrations=6, items=30, skill=0.7, crossed=False):
@@ -29,6 +29,7 @@ def table(seed, demonstrations=6, items=30, skill=0.7, crossed=False):
 
 def over_mappings(values, names=None):
     table = {"value": values, "repeat": range(len(values)), "dataset": "d"}
+    table |= {"words": [name.split(", ") for name in names]} if names else {}
     return units.mean(pd.DataFrame(table, index=names))
 
 
@@ -100,7 +101,11 @@ def judged(*intervals, demonstrations=5, dataset="SST-2", **options):
         Check("gain", stats.Estimate((low + high) / 2, low, high, 99, demonstrations), above=0)
         for low, high in intervals
     ]
-    return verdict("ra_improves", *checks, model="m", dataset=dataset, method="raw", **options)
+    return (
+        CLAIMS["ra_improves"]
+        | {"model": "m", "dataset": dataset, "method": "raw"}
+        | decide(checks, **options)
+    )
 
 
 def test_a_verdict_needs_an_interval_on_one_side_and_five_demonstrations():
@@ -133,7 +138,7 @@ def test_a_difference_of_scores_stays_within_what_is_possible():
     [(stats.Estimate(), "no items"), (stats.correlation(range(9), [1] * 9), "never varies")],
 )
 def test_an_undefined_check_says_why(found, cause):
-    row = verdict("voting_helps", Check("Gain", found), model="", dataset="", method="")
+    row = decide([Check("Gain", found)])
     assert row["verdict"] in ("inconclusive", "not tested") and cause in row["note"]
 
 

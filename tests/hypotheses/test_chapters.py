@@ -157,19 +157,6 @@ def test_saved_results_give_the_same_summary_and_verdicts(run, scripted, tmp_pat
     pd.testing.assert_frame_equal(again.claims, first.claims)
 
 
-@pytest.mark.parametrize("name", ["h1", "h2", "h3"])
-def test_a_released_copy_reaches_the_verdicts_of_todays_notebook(run, scripted, tickets, name):
-    small = {"lengths": [2, 8], "repeats": 5, "control_repeats": 1, "mappings": 6, "orders": 2}
-    small |= {"altered_labels": "paper", "once_mappings": 0, "length": 8, "test_size": 16}
-    small |= {"queries_per_demonstration": 16}
-    today = run(name, scripted(learner), live=True, **small, **tickets)
-    frozen = ROOT / "tests/release/882058a/notebooks"
-    copy = run(name, scripted(learner), folder=frozen, **small, **tickets)
-    ours = today.claims[today.claims.method != "AUROC"]
-    columns = ["key", "method", "measured", "low", "high", "verdict"]
-    pd.testing.assert_frame_equal(copy.claims[columns], ours.reset_index(drop=True)[columns])
-
-
 def test_later_chapters_ask_what_earlier_ones_stored(run, scripted, tickets):
     asked, small = {}, {"repeats": 2, "control_repeats": 0, "mappings": 3, "orders": 0}
     for name in ("h1", "h2", "h3"):

@@ -6,7 +6,7 @@ import pytest
 from icl_utils import load_model
 from icl_utils.data import Example
 from icl_utils.hypotheses import Protocol, ResponseMap, Task, icl, permutation, tau
-from icl_utils.hypotheses.answers import read_answer, worked_example
+from icl_utils.hypotheses.answers import worked_example
 
 G = ResponseMap({"negative": "Ne", "positive": "por"})
 
@@ -14,7 +14,7 @@ G = ResponseMap({"negative": "Ne", "positive": "por"})
 @pytest.fixture
 def biased(reviews):
     """Knows every answer, but favours the first label by more than that knowledge is worth."""
-    gold = {reviews.query(example.text): example.label for example in reviews.test}
+    gold = {reviews.prompt([], example.text): example.label for example in reviews.test}
 
     def answer(prompt, candidates):
         positive = gold[prompt[prompt.rindex("\nReview:") :]] == "positive"
@@ -32,7 +32,7 @@ def test_calibration_removes_a_label_bias(scripted, biased, reviews, sharing):
 
 def test_each_demonstration_is_calibrated_by_itself(scripted, biased, reviews):
     sample = Protocol(32, 16).draw(reviews, [2])
-    first = reviews.demonstration(sample.episodes[0].pairs)
+    first = reviews.format.demonstration(sample.episodes[0].pairs)
 
     def answer(prompt, candidates):
         return np.add(biased(prompt, candidates), [0, 9 * prompt.startswith(first)])
@@ -64,7 +64,7 @@ def test_a_model_that_cannot_score_writes_its_answers(scripted, reviews):
 
 def test_a_written_answer_is_the_longest_label_that_it_starts_with():
     task = tau(ResponseMap({"a": "1", "b": "17", "c": "1 star"}))
-    found = [read_answer(task, text) for text in [" 17", "1", "**1 Star**", "170"]]
+    found = [task.format.read_start(text) for text in [" 17", "1", "**1 Star**", "170"]]
     assert found == ["b", "a", "c", None]
 
 

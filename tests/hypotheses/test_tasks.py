@@ -13,15 +13,15 @@ G = ResponseMap({"negative": "Ne", "positive": "por"})
 def test_ra_changes_the_responses_and_nothing_else(reviews):
     pairs = [Example("dull {x} $1", "negative"), Example("fun", "positive")]
     ra = G @ reviews
-    assert ra.demonstration(pairs) + ra.query("ok") == (
+    assert ra.prompt(pairs, "ok") == (
         "\nReview: dull {x} $1\nSentiment: Ne\nReview: fun\nSentiment: por\nReview: ok\nSentiment:"
     )
-    assert ra.response("positive") == " por"
+    assert ra.format.candidates() == [" Ne", " por"]
 
 
 def test_a_template_with_no_space_before_the_label_gets_none(reviews):
     task = replace(reviews, template="{{{text}}}\n{label}")
-    assert task.demonstration([Example("a", "positive")]) == "\n{a}\npositive"
+    assert task.prompt([Example("a", "positive")], "b") == "\n{a}\npositive\n{b}\n"
 
 
 def test_response_maps_compose_associatively(reviews):
@@ -39,7 +39,11 @@ def test_prompt_maps_compose_associatively_and_commute_with_g(reviews):
 
 
 def test_any_function_of_the_text_is_a_prompt_map(reviews):
-    assert (reviews @ str.upper @ (lambda text: text + "z")).query("a").startswith("\nReview: AZ\n")
+    assert (
+        (reviews @ str.upper @ (lambda text: text + "z"))
+        .prompt([], "a")
+        .startswith("\nReview: AZ\n")
+    )
 
 
 def test_bad_maps_and_datasets_are_refused(news):

@@ -10,10 +10,11 @@ import pandas as pd
 import pytest
 
 from icl_utils.errors import UserError
-from icl_utils.kbqa import experiment, findings, load_benchmark, tables, walkthrough
+from icl_utils.kbqa import experiment, load_benchmark, tables, walkthrough
 from icl_utils.kbqa.experiment import BinderTrial
 from icl_utils.kbqa.forms.tree import relations
 from icl_utils.lm import Unanswered
+from icl_utils.results.upgrades import upgraded
 
 ROOT = Path(__file__).parents[2]
 SETTINGS = {
@@ -108,8 +109,10 @@ def test_a_vote_mends_a_malformed_first_draft(books):
     items = items_of(trial.scored("random", outcomes, drafts=6))
     assert items.groupby("drafts").em.mean().tolist() == [0, 1, 1, 1, 1, 1]
     assert tables.failures(items)["malformed draft"].tolist() == [6, 0]
-    summary = tables.summarise(items)
-    beside = tables.beside_published(summary).set_index("method")
+    summary = tables.summary(items)
+    beside = tables.beside_published(
+        summary, {"MetaQA 2-hop": {"known_as": "MetaQA 2-hop"}}
+    ).set_index("method")
     assert beside.published[["KB-BINDER(1)", tables.BEST]].tolist() == [99.6, 99.9]
     assert beside.m["KB-BINDER(1)"] == 0 < beside["m high"]["KB-BINDER(1)"]
     assert tables.beside_published(summary, {"MetaQA 2-hop": {"known_as": None}}).empty
@@ -159,21 +162,13 @@ def test_the_notebook_finds_what_an_imitator_does(run_notebook, scripted, toys, 
     pd.testing.assert_frame_equal(again.claims, first.claims)
 
 
-def test_a_released_copy_reaches_the_verdicts_of_todays_notebook(
-    run_notebook, scripted, toys, tmp_path
-):
+def test_rows_with_no_keys_get_them_from_their_method(run_notebook, scripted, toys):
     options = {"datasets": [toys], "test_size": 3, "shots": 2, "shot_sweep": [1]}
-    frozen = ROOT / "tests/release/882058a/notebooks"
     lm = scripted(imitator, score=lambda _, paths: [-len(path) for path in paths])
-    copy = run_notebook("kb-binder", lm, folder=frozen, **options)
     today = run_notebook("kb-binder", lm, zero_shot_share=0, **options)
-    columns = ["key", "measured", "low", "high", "verdict"]
-    pd.testing.assert_frame_equal(copy.claims[columns], today.claims[columns])
-    old, new = (r.summary.sort_values([*r.summary], ignore_index=True) for r in (copy, today))
-    pd.testing.assert_frame_equal(old, new)
-    unkeyed = today.items.drop(columns=["variant", "protocol", "has_form"])
-    for key in ("variant", "protocol", "has_form"):
-        assert tables.keyed(unkeyed)[key].tolist() == today.items[key].tolist()
+    keys = ["variant", "protocol", "has_form"]
+    found = upgraded(replace(today, items=today.items.drop(columns=keys))).items
+    assert found[keys].values.tolist() == today.items[keys].values.tolist()
 
 
 def test_prompts_that_never_fit_are_counted_and_not_scored(run_notebook, scripted):
@@ -204,7 +199,6 @@ def test_a_question_that_a_server_will_not_answer_is_counted(status, run_noteboo
 
 def test_a_run_with_no_items_has_empty_tables():
     items = pd.DataFrame(columns=["model", "dataset"])
-    summary = tables.summarise(items)
-    made = tables.score_table(summary), findings.sweep(summary, "shots"), tables.recall(summary)
-    assert all(t.empty for t in (*made, tables.failures(items), tables.beside_published(summary)))
-    assert {row["verdict"] for row in findings.verdicts(items)} == {"not tested"}
+    summary = tables.summary(items)
+    made = tables.score_table(summary), tables.recall_chart(summary).table, tables.failures(items)
+    assert all(table.empty for table in (*made, tables.beside_published(summary, {})))

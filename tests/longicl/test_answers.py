@@ -217,7 +217,7 @@ def test_a_refused_prompt_is_counted_and_not_scored(toy, scripted):
         "does not fit": [0],
         "refused": [50],
     }
-    assert set(tables.scoreboard(summary)["note"]) == {"refused: 50%"}
+    assert set(tables.scoreboard(summary)["refused %"]) == {50}
 
 
 def test_a_prompt_knows_its_turns_and_is_counted_once(toy, scripted):

@@ -6,6 +6,7 @@ import zlib
 import pandas as pd
 import pytest
 
+from benchmarks.power.simulate import all_verdicts, claims_of
 from icl_utils.errors import UserError
 from icl_utils.longicl import (
     Benchmark,
@@ -13,13 +14,15 @@ from icl_utils.longicl import (
     charts,
     conditions,
     evaluate,
-    findings,
     scores,
     tables,
 )
+from icl_utils.report.scores import Scores
 from icl_utils.results import Results
 
 LABELS = {f"l{i}": 4 for i in range(20)}
+(HEAD, CLAIMS), SPACE = claims_of("longiclbench"), {}
+exec(HEAD, SPACE)
 
 
 def reader(knows):
@@ -57,7 +60,11 @@ def study(scripted):
 
 
 def verdict(results, key):
-    return next(row["verdict"] for row in findings.claims(results) if row["key"] == key)
+    return next(row["verdict"] for row in all_verdicts(CLAIMS, SPACE, results) if row["key"] == key)
+
+
+def every_score(results):
+    return Scores.of(results, ["variant", "rounds"], scores.score, for_each="mode")
 
 
 def always(*_):
@@ -86,7 +93,7 @@ def test_a_model_that_reads_only_the_end_is_hurt_by_grouping(study, toy):
     assert verdict(results, "grouping_hurts") == verdict(results, "late_labels_win") == "holds"
     grouped = charts.by_position(results.items).table.query("order == 'grouped'")
     assert grouped["value"].tolist() == [0, 0, 0, 75, 100]
-    table = tables.variants(scores.summary(results.items), results.items)
+    table = tables.variants(every_score(results))
     assert table["change"].item() == pytest.approx(-65)
     steady = study({"m": always}, [toy(LABELS, 20)], variants=["grouped"])
     assert verdict(steady, "grouping_hurts") == "not tested"  # both are at the ceiling
@@ -122,7 +129,7 @@ def test_overflow_and_invalid_answers_are_told_apart_from_wrong_ones(study, toy)
     summary = scores.summary(results.items)
     short, long = tables.scoreboard(summary).to_dict("records")
     assert short["score"] == 0 < short["score high"] and short["invalid %"] == 100
-    assert pd.isna(long["score"]) and long["note"] == "does not fit: 100%" and long["tokens"] > 1000
+    assert pd.isna(long["score"]) and long["does not fit %"] == 100 and long["tokens"] > 1000
     values = summary.query("mode == 'free' and rounds == 3").set_index("metric")["value"]
     assert pd.isna(values["accuracy"]) and values["does not fit"] == 100
     [free] = [
@@ -131,13 +138,12 @@ def test_overflow_and_invalid_answers_are_told_apart_from_wrong_ones(study, toy)
         if line.name == "free"
     ]
     assert list(free.x) == [short["tokens"]]
-    assert "100% of answers are invalid" in findings.sentences(summary)[0]
 
 
 @pytest.mark.parametrize("limit", [{"context": 1000}, {"cap": 30}, {"context": 10}])
 def test_a_demonstration_that_is_not_whole_decides_nothing(study, toy, limit):
     results = study({"m": always}, [toy(LABELS)], (1, 2, 3), ["grouped"], **limit)
-    assert {row["verdict"] for row in findings.claims(results)} == {"not tested"}
+    assert {row["verdict"] for row in all_verdicts(CLAIMS, SPACE, results)} == {"not tested"}
 
 
 def test_published_models_are_drawn_only_beside_their_own_dataset(study, toy):
@@ -158,23 +164,22 @@ def test_a_model_that_does_not_count_tokens_is_plotted_by_rounds(study, toy):
     results = study({"served": always}, [toy(LABELS, name="BANKING77")], (1, 2), repeats=1)
     summary = scores.summary(results.items.assign(tokens=float("nan")))
     assert list(charts.by_length(summary, results.datasets).panels[0].data[0].x) == [1, 2]
-    assert charts.by_dataset(summary).table["value"].iloc[0] == 100
+    assert charts.by_dataset(summary, {}).table["value"].iloc[0] == 100
     assert tables.scoreboard(summary)["tokens"].isna().all()
     assert tables.lengths(summary, results.datasets)["examples"].item() == "20–40"
-    assert "(40 examples)" in findings.sentences(summary)[0]
 
 
 def test_a_run_with_no_items_has_empty_tables_and_no_verdict():
     results = Results("longiclbench", models={"m": {}})
     items, summary = results.items, scores.summary(results.items)
     shown = [
-        *(tables.scoreboard(summary), tables.variants(summary, items)),
-        *(tables.lengths(summary, {}), tables.confusions(items), tables.outputs(items)),
-        *(charts.by_length(summary, {}).table, charts.by_dataset(summary).table),
+        *(tables.scoreboard(summary), tables.variants(every_score(results))),
+        *(tables.lengths(summary, {}), tables.confusions(items)),
+        *(charts.by_length(summary, {}).table, charts.by_dataset(summary, {}).table),
         charts.by_position(items).table,
     ]
-    assert all(table.empty for table in shown) and findings.sentences(summary) == []
-    assert {row["verdict"] for row in findings.claims(results)} == {"not tested"}
+    assert all(table.empty for table in shown)
+    assert {row["verdict"] for row in all_verdicts(CLAIMS, SPACE, results)} == {"not tested"}
 
 
 @pytest.fixture
@@ -186,7 +191,7 @@ def sources():
     return [frame(10)]
 
 
-def test_the_notebook_and_a_released_copy_reach_the_same_verdicts(run_notebook, scripted, sources):
+def test_the_notebook_finds_what_a_model_that_reads_the_end_does(run_notebook, scripted, sources):
     def knows(label, shown, luck):
         return label in shown[-10:] and (len(shown) > 10 or luck < 0.3)
 
@@ -196,11 +201,8 @@ def test_the_notebook_and_a_released_copy_reach_the_same_verdicts(run_notebook, 
         scripted(reader(knows)),
         **sizes | {"datasets": sources, "modes": ["free"], "variants": ["grouped"], "live": True},
     )
-    columns = ["key", "verdict", "evidence"]
-    released = pd.DataFrame(findings.claims(results))
-    assert results.claims[columns].values.tolist() == released[columns].values.tolist()
     assert results.claims.set_index("key").verdict["grouping_hurts"] == "holds"
-    assert results.answer.startswith("Yes: ") and " +" in results.answer
+    assert results.answer.startswith("Yes: model 0")
 
 
 def test_one_dataset_can_have_its_own_sizes(run_notebook, scripted):

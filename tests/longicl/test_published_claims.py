@@ -4,13 +4,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from icl_utils.longicl import findings
+from benchmarks.power.simulate import all_verdicts, claims_of
 from icl_utils.longicl.scores import published
 from icl_utils.results import Results
 
 LABELS = {"GoEmotions": 28, "BANKING77": 77, "TacRED": 41}
 LABELS |= {"Few-NERD": 66, "DialogRE": 36, "Discovery": 174}
 REPEATS, ITEMS = 5, 500
+(HEAD, CLAIMS), SPACE = claims_of("longiclbench"), {}
+exec(HEAD, SPACE)
 
 
 def verdicts(table, key, accuracy=lambda row, position: row.value):
@@ -30,7 +32,7 @@ def verdicts(table, key, accuracy=lambda row, position: row.value):
         name: {"known_as": name, "counts": dict.fromkeys(range(size), (5, 5))}
         for name, size in LABELS.items()
     }
-    rows = [row for row in findings.claims(results) if row["key"] == key]
+    rows = [row for row in all_verdicts(CLAIMS, SPACE, results) if row["key"] == key]
     return {(row["model"], row["dataset"]): row["verdict"] for row in rows}
 
 

@@ -1,48 +1,39 @@
-"""The two promises, for each release that has a folder here.
+"""What a release stored opens whole.
 
-A folder holds that release's notebooks and `smoke` preset, frozen, and under `saved` the results
-and the store that they wrote on the built-in samples. Never edit one.
+Under `saved`, a folder here holds the results and the store that its commit wrote on the built-in
+samples. Never edit one.
 """
 
 import json
 import shutil
 from pathlib import Path
 
-import nbformat
 import pandas as pd
 import pytest
 
 from icl_utils import load_model
 from icl_utils.results import read_results
 from icl_utils.runner.cli import main
-from icl_utils.runner.project import CHAPTERS, packaged
-
-SAMPLES = {"kb-binder": "sample-books", "longiclbench": "sample-intents"}
+from icl_utils.runner.project import CHAPTERS
 
 
-@pytest.fixture(params=["882058a"])
+@pytest.fixture(params=["882058a", "991b53a"])
 def release(request, tmp_path, monkeypatch):
-    """A user's project as that release laid it out, as the working folder."""
     shutil.copytree(Path(__file__).with_name(request.param), tmp_path, dirs_exist_ok=True)
-    shutil.copytree(packaged() / "book", tmp_path / "book")
-    shutil.copy(packaged() / "_config.yml", tmp_path)
     monkeypatch.chdir(tmp_path)
     return tmp_path
 
 
-@pytest.mark.parametrize("chapter", CHAPTERS)
-def test_a_copy_of_a_released_notebook_gives_what_it_gave(release, chapter):
-    shutil.copytree("saved/store", "out/store")
-    data = SAMPLES.get(chapter, "sample-reviews")
-    options = ["--preset", "smoke", "-p", "datasets", data, "-p", "device", "cpu", "--no-book"]
-    assert main(["run", chapter, *options]) == 0
-    then, now = (read_results(Path(out, "results", chapter)) for out in ("saved", "out"))
-    assert set(then.items) <= set(now.items) and set(then.summary) <= set(now.summary)
-    assert set(now.claims.key) == set(then.claims.key)
-    assert now.items.gold.tolist() == then.items.gold.tolist()
-    # A sampled draft is random, and the baselines of KB-BINDER may be corrected.
-    same = then.items.method == "KB-BINDER(1)" if chapter == "kb-binder" else then.items.index
-    assert now.items.prediction[same].equals(then.items.prediction[same])
+@pytest.mark.parametrize("chapter", [*CHAPTERS, "compare"])
+def test_todays_prompts_are_those_that_the_last_release_stored(chapter, run_notebook, tmp_path):
+    saved = Path(__file__).with_name("991b53a") / "saved"
+    shutil.copytree(saved / "store", tmp_path / "store")
+    then = read_results(saved / "results" / chapter)
+    now = run_notebook(chapter, **then.parameters | {"out_dir": str(tmp_path)})
+    assert [model["computed_tokens"] for model in now.models.values()] == [0]
+    columns = [column for column in then.items if column != "scores"]
+    now = read_results(tmp_path / "results" / chapter)
+    pd.testing.assert_frame_equal(now.items[columns], then.items[columns])
 
 
 @pytest.mark.parametrize("chapter", CHAPTERS)
@@ -62,19 +53,10 @@ def test_released_results_open_whole(release, chapter):
 
 
 def test_released_results_make_a_report_with_todays_notebooks(release):
-    shutil.rmtree("notebooks")
     assert main(["build", "saved", "--out", "report"]) == 0
     for chapter in CHAPTERS:
         page = Path(f"report/html/chapters/{chapter}.html").read_text()
         assert "icl-panel" in page and "SmolLM2-135M" in page
-
-
-def test_a_released_notebook_shows_saved_results(release):
-    for notebook in Path("notebooks").iterdir():
-        if notebook.stem != "h1":
-            nbformat.write(nbformat.v4.new_notebook(), notebook)
-    assert main(["build", "saved", "--out", "report"]) == 0
-    assert "icl-panel" in Path("report/html/chapters/h1.html").read_text()
 
 
 def test_a_released_store_still_answers(release):

@@ -25,8 +25,12 @@ def start(llama):
 
 
 def finish(chapter, value):
-    for run in chapter.runs():
-        run.add([{"value": value}])
+    @chapter.experiment(repeats=2)
+    def values(run, repeat):
+        if value is None and repeat:
+            raise KeyboardInterrupt
+        yield from [{"item": 0, "gold": "a", "prediction": "a", "value": value}] * (not repeat)
+
     chapter.save()
 
 
@@ -37,9 +41,8 @@ def saved(out):
 def test_an_interrupted_experiment_is_not_saved(start, tmp_path):
     finish(start(tmp_path), 1)
     chapter = start(tmp_path)
-    for run in chapter.runs():
-        run.add([{"value": 2}])
-        break
+    with pytest.raises(KeyboardInterrupt):
+        finish(chapter, None)
     with pytest.raises(UserError, match="part-way"):
         chapter.save()
     assert saved(tmp_path) == [1]
@@ -144,26 +147,26 @@ def test_a_plan_scales_a_slow_loop_up(seconds_a_unit, too_long, visited, monkeyp
     lm, seen = SimpleNamespace(name="m", counts={"prompts": 7, "too_long": 0}, stored=0), []
     monkeypatch.setattr(counting, "monotonic", lambda: len(seen) * seconds_a_unit)
     plan = counting.Plan(tmp_path)
-    for unit in plan.sample(lm, list(range(50))):
+    for unit in plan.sample(lm, 50):
         seen.append(unit)
         lm.counts["prompts"] += 10
         lm.counts["too_long"] += too_long
     assert (len(seen), lm.counts["prompts"], bool(plan.scaled)) == (visited, 507, visited < 50)
 
 
-@pytest.mark.parametrize(("test_size", "queries"), [(None, None), (300, 1), (300, 60)])
-def test_a_plan_of_some_items_is_near_the_run_of_all(
-    test_size, queries, start, monkeypatch, tmp_path
-):
+@pytest.mark.parametrize("test_size", [None, 300])
+def test_a_plan_of_some_items_is_near_the_run_of_all(test_size, start, monkeypatch, tmp_path):
     def work():
-        more = {"queries_per_demonstration": queries} if queries else {}
-        chapter = start(tmp_path / "out", test_size=test_size, **more)
+        chapter, seen = start(tmp_path / "out", test_size=test_size), []
         chapter.read(lambda *args, **options: data)
-        for run in chapter.runs(by_item=True):
-            size, lm = run.p.test_size or len(data.test), run.lm
-            shown = [rng(0, i // (queries or size)).integers(5, 200, 60) for i in range(size)]
+
+        @chapter.experiment(repeats=1, by_item=True)
+        def own_examples(run, repeat):
+            seen[:] = size, lm = run.p.test_size or len(data.test), run.lm
+            shown = [rng(0, i).integers(5, 200, 60) for i in range(size)]
             lm.score([[*s, *data.test[i]] for i, s in enumerate(shown)], [[5], [6]])
-        return size, lm
+
+        return seen
 
     test = rng(0, "items").integers(5, 200, (300, 8))
     data = SimpleNamespace(name="d", test=test, describe=lambda: {"name": "d"})
@@ -183,11 +186,12 @@ def test_a_plan_after_a_smaller_run_counts_what_is_left(
         models.release()
         chapter = start(tmp_path / "out", test_size=test_size)
         chapter.read(lambda *args, **options: data)
-        for run in chapter.runs(by_item=True):
-            lm = run.lm
-            for repeat in run.each(range(repeats)):
-                lm.score([[5 + repeat, *item] for item in data.test[: run.p.test_size]], [[5], [6]])
-        return lm
+
+        @chapter.experiment(repeats=repeats, by_item=True)
+        def items(run, repeat):
+            run.lm.score([[5 + repeat, *item] for item in data.test[: run.p.test_size]], [[5], [6]])
+
+        return chapter.first()[0]
 
     test = rng(0, "items").integers(5, 200, (200, 20))
     data = SimpleNamespace(name="d", test=test, describe=lambda: {"name": "d"})
@@ -209,9 +213,3 @@ def test_a_plan_counts_a_whole_test_set_unless_it_is_large(items, counted, tmp_p
     )
     with plan.counting(lm, SimpleNamespace(test=range(items)), p, by_item=False):
         assert (p.test_size or items, bool(plan.bounded)) == (counted, counted < items)
-
-
-def test_a_plan_loads_no_encoder_and_needs_no_test_size(start, monkeypatch, tmp_path):
-    monkeypatch.setenv(counting.PLAN_VARIABLE, str(tmp_path))
-    runs = start(tmp_path / "out", encoder="absent").runs(by_item=True)
-    assert [run.p.encoder for run in runs] == [None]

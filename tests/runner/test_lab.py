@@ -7,6 +7,7 @@ from pathlib import Path
 
 import nbformat
 import pandas as pd
+import papermill
 import pytest
 from jupyter_client.manager import start_new_kernel
 
@@ -14,7 +15,6 @@ from icl_utils.runner.cli import main
 from icl_utils.runner.project import init, packaged
 
 MANUAL = Path(__file__).parents[2] / "docs/chapters.md"
-FROZEN = Path(__file__).parents[1] / "release/882058a/notebooks"
 SCRATCH = """
 @chapter.experiment
 def scratch(run, repeat):
@@ -54,7 +54,7 @@ class Lab:
         self.run("%reset -f")
         shutil.rmtree(self.project / "out/results", ignore_errors=True)
         self.cells = {c.id: c for c in nbformat.read(path, 4).cells if c.cell_type == "code"}
-        small = f"models = [{self.model!r}]; datasets = ['sample-reviews']; repeats = 2"
+        small = f"k = 3; models = [{self.model!r}]; datasets = ['sample-reviews']; repeats = 2"
         for cell in self.cells.values():
             if "lengths: " in cell.source:
                 cell.source += f"\n{small}; lengths = [1, 2]; test_size = 4; control_repeats = 1"
@@ -68,8 +68,8 @@ class Lab:
     def source(self, mark):
         return next(cell.source for cell in self.cells.values() if mark in cell.source)
 
-    def saved(self, name="items.parquet"):
-        path = self.project / "out/results/h1" / name
+    def saved(self, name="items.parquet", chapter="h1"):
+        path = self.project / "out/results" / chapter / name
         read = {".parquet": pd.read_parquet, ".csv": pd.read_csv}.get(path.suffix)
         return read(path) if read else json.loads(path.read_text())
 
@@ -110,7 +110,7 @@ def test_a_duplicated_experiment_counts_once(lab):
 
 def test_an_edited_parameter_is_used_or_refused(lab):
     lab.run(lab.source("lengths: ").replace("lengths = [1, 2]", "lengths = [3]"))
-    assert "`lengths` changed after `ordinary_and_ra`" in lab.again("scores = chapter.scores")
+    assert "`lengths` changed after" in lab.again("scores = chapter.scores")
     lab.again("def ordinary_and_ra")
     assert "earlier rows" in lab.run("chapter.claim('Mine', ra - ordinary, above=0)")
     assert "`controls`" in lab.run("chapter.save()")
@@ -137,14 +137,63 @@ def test_a_model_is_loaded_once_and_scratch_names_are_not_saved(lab):
     assert lab.saved("run.json")["parameters"]["lengths"] == [1, 2]
 
 
-def test_a_released_copy_forgets_deleted_cells(kernel):
-    assert "Error:" not in kernel.open(FROZEN / "h1.ipynb")
-    count = kernel.run("len(chapter.results.items)")
-    kernel.run(kernel.source("ordinary and RA"), "copy")
-    assert "ZeroDivisionError" in kernel.run("for run in chapter.runs(): 1 / 0", "mine")
-    kernel.deleted = ["copy", "mine"]
-    assert "Error" not in kernel.run("run.lm, chapter.save()")
-    assert kernel.run("len(chapter.results.items)") == count
+MINE = """
+@chapter.experiment(repeats=2)
+def mine(run, repeat):
+    for setting, n in [("x", 4), ("y", 4), ("x", 16), ("y", 16)]:
+        row = {"item": repeat, "gold": "a", "prediction": "a" if setting == "x" else "b"}
+        yield row | {"setting": setting, "length": n, "k": run.p.k, "bare": k}
+"""
+
+
+def test_a_parameter_needs_no_type_and_a_scratch_cell_does_not_change_it(lab):
+    lab.run("for k in range(9): pass\ntest_size = 1")
+    assert "Error" not in lab.run(MINE, "mine") + lab.run("chapter.save()")
+    assert lab.saved()[["k", "bare"]].dropna().eq(3).all(axis=None) and lab.run("k") == "8"
+    parameters = lab.saved("run.json")["parameters"]
+    assert (parameters["k"], parameters["test_size"]) == (3, 4)
+    assert "`k` is not as the parameters cell set it" in lab.again("Chapter(")
+
+
+def test_after_a_changed_parameter_the_notebook_runs_on_with_no_new_chapter(lab):
+    lab.run(lab.source("lengths: ").replace("test_size = 4", "test_size = 6"))
+    cells = list(lab.cells.values())
+    first = next(n for n, cell in enumerate(cells) if "@chapter.experiment" in cell.source)
+    assert "Error" not in "".join(lab.run(cell.source, cell.id) for cell in cells[first:])
+    assert set(lab.saved().groupby(["setting", "length", "repeat"]).size()) == {6}
+
+
+def test_what_was_forgotten_or_deleted_leaves_the_saved_files(lab):
+    lab.run("chapter = Chapter('mine', globals())")
+    (
+        lab.run(MINE, "one"),
+        lab.run(MINE.replace("mine", "other").replace('"x"', '"z"').replace('"y"', '"w"'), "two"),
+    )
+    lab.run("s = chapter.scores(['setting', 'length'], experiment='mine')", "scores")
+    lab.run("chapter.claim('Mine', s['x'] - s['y'], above=0)", "claim")
+    for n in (4, 16):
+        lab.run(f"chapter.summarise(s['x', {n}] - s['y', {n}], metric='gap')")
+    assert "Error" not in lab.run("chapter.save()")
+    assert lab.saved("summary.csv", "mine").query("metric == 'gap'").length.tolist() == [4, 16]
+    assert len(lab.saved("claims.csv", "mine")) == 1
+    lab.deleted = ["two"]
+    assert "Error" not in lab.run("chapter.forget('Mine'); chapter.save()")
+    assert lab.saved("claims.csv", "mine").empty
+    assert set(lab.saved("items.parquet", "mine").experiment) == {"mine"}
+
+
+def test_a_file_at_the_root_of_the_project_is_found(lab):
+    rows = "".join(f"text {n},{n % 2}\n" for n in range(16))
+    (lab.project / "t.csv").write_text(f"text,label\n{rows}")
+    lab.run(lab.source("lengths: ").replace("'sample-reviews'", "'t.csv'"))
+    assert "t.csv" in lab.again("Chapter(") and lab.run("len(chapter.first()[1].train)") == "12"
+
+
+def test_a_name_that_papermill_was_given_by_mistake_is_refused(tmp_path):
+    with pytest.raises(papermill.PapermillExecutionError, match="Did you mean `repeats`"):
+        papermill.execute_notebook(
+            packaged() / "notebooks/h1.ipynb", None, {"repeat": 3}, cwd=tmp_path
+        )
 
 
 def test_the_manuals_example_reaches_the_files_the_report_and_the_plan(lab, monkeypatch, capsys):

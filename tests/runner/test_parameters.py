@@ -1,5 +1,6 @@
 from typing import Any, Literal
 
+import nbformat
 import pytest
 import yaml
 from hypothesis import given
@@ -65,7 +66,7 @@ def test_command_line_values(name, text, expected):
         ("repeats: many", "cannot be 'many'"),
         ("hops: [3]", "1 or 2"),
         ("datasets: []", "is empty"),
-        ("chat: no\nchat: yes", "line 2, sets `chat` again"),
+        ("chat: no\nchat: yes", "line 2, .*duplicate key"),
         ("chat: no\n\tshare: 1", "line 2"),
         ("words: " + "[" * 5000, "nests"),
         ("words: &a [x]\nhops: *a", "alias"),
@@ -107,3 +108,13 @@ def test_the_command_line_wins_over_per_model(tmp_path):
     (job,) = prepare(packaged(), ["h1"], "cpu", [("repeats", "7")], None, tmp_path)
     assert job.parameters["repeats"] == 7
     assert not any("repeats" in changes for changes in job.parameters["per_model"].values())
+
+
+def test_a_parameter_that_papermill_cannot_read_can_still_be_set(tmp_path):
+    source = 'a: int | None = None\nb = "x => y"\nc = 3\nd = "word"\ne: list[Own] = []'
+    cell = nbformat.v4.new_code_cell(source, metadata={"tags": ["parameters"]})
+    nbformat.write(nbformat.v4.new_notebook(cells=[cell]), tmp_path / "n.ipynb")
+    types = parameter_types(tmp_path / "n.ipynb")
+    given = {"a": "8", "b": "{text} => {label}", "c": "0.5", "d": "12", "e": "007"}
+    found = [_from_text(name, text, types) for name, text in given.items()]
+    assert found == [8, "{text} => {label}", 0.5, "12", ["007"]]

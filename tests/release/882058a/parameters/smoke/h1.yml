@@ -1,8 +1,0 @@
-preset: smoke
-models: [HuggingFaceTB/SmolLM2-135M]
-datasets: [sst2]
-samples: true
-lengths: [1, 2]
-repeats: 2
-test_size: 2
-control_repeats: 1
