@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from icl_utils.errors import UserError
-from icl_utils.lm.base import DoesNotFit, LanguageModel, Unanswered, where_answered, where_fits
+from icl_utils.lm.base import DoesNotFit, LanguageModel, Unanswered, where_answered
 from icl_utils.lm.chat import Chat, Turns
 from icl_utils.lm.names import SERVED, split_revision
 
@@ -21,9 +21,7 @@ __all__ = [
     "inspect_model",
     "load_encoder",
     "load_model",
-    "split_revision",
     "where_answered",
-    "where_fits",
 ]
 
 

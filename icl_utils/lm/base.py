@@ -167,24 +167,13 @@ def where_answered(
     call: Callable[..., Any], prompts: Sequence[Any], *more: Sequence[Any]
 ) -> tuple[list[Any], list[str]]:
     """`call(prompts, *more)` with None for each prompt that got no answer, and every status."""
-    return _without(Unanswered, call, [prompts, *more])
-
-
-def where_fits(call: Callable[..., Any], prompts: Sequence[Any], *more: Sequence[Any]) -> list[Any]:
-    """`call(prompts, *more)`, with None for each prompt that does not fit the context."""
-    return _without(DoesNotFit, call, [prompts, *more])[0]
-
-
-def _without(
-    failure: type[Unanswered], call: Callable[..., Any], columns: list[Sequence[Any]]
-) -> tuple[list[Any], list[str]]:
-    statuses = [OK] * len(columns[0])
+    statuses = [OK] * len(prompts)
     answers: dict[int, Any] = {}
     while not answers and (kept := [i for i, status in enumerate(statuses) if status == OK]):
         try:
-            found = call(*([column[i] for i in kept] for column in columns))
+            found = call(*([column[i] for i in kept] for column in (prompts, *more)))
             answers = dict(zip(kept, found, strict=True))
-        except failure as error:
+        except Unanswered as error:
             failed = error.statuses or dict.fromkeys(range(len(kept)), DOES_NOT_FIT)
             for index, status in failed.items():
                 statuses[kept[index]] = status

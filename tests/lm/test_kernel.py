@@ -11,7 +11,7 @@ from scipy import stats
 
 from icl_utils import load_model
 from icl_utils.errors import UserError
-from icl_utils.lm import DoesNotFit, where_fits
+from icl_utils.lm import DoesNotFit, where_answered
 from icl_utils.lm.base import Job
 from icl_utils.lm.kernel import forest
 from icl_utils.lm.kernel.decoding import sample
@@ -144,8 +144,8 @@ def test_a_prompt_that_does_not_fit_is_an_error_or_a_none(lm):
     prompts = [[5] * 511, [5] * 512, [5]]
     with pytest.raises(DoesNotFit, match=r"Prompt 1 .* 513 tokens.* 512"):
         lm.score(prompts, [[6]])
-    found = where_fits(lm.choose, prompts, [[[6]]] * 3)
-    assert found == [0, None, 0]
+    found = where_answered(lm.choose, prompts, [[[6]]] * 3)
+    assert found == ([0, None, 0], ["ok", "does not fit", "ok"])
 
 
 def test_a_score_that_is_not_finite_is_an_error_and_is_not_stored(llama, tmp_path):

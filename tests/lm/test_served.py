@@ -19,7 +19,7 @@ from transformers import AutoTokenizer
 
 from icl_utils import load_model
 from icl_utils.errors import UserError
-from icl_utils.lm import where_answered, where_fits
+from icl_utils.lm import where_answered
 from icl_utils.lm.served import server as transport
 
 KEY = "sk-test-0123456789"
@@ -141,8 +141,8 @@ def test_lasting_faults_are_named_without_the_key(server, faults, message, tmp_p
 def test_overflow_is_a_status_and_the_rest_is_asked_once(server, tmp_path):
     lm, again = server.model(store=tmp_path), server.model(store=tmp_path)
     server.seen = []
-    found = where_fits(lm.generate, [PROMPTS[0], "long " * 99, PROMPTS[1]])
-    assert found[1] is None
+    found, statuses = where_answered(lm.generate, [PROMPTS[0], "long " * 99, PROMPTS[1]])
+    assert (found[1], statuses) == (None, ["ok", "does not fit", "ok"])
     assert again.generate(PROMPTS[:2]) == [found[0], found[2]]
     assert len(server.seen) == 3
 

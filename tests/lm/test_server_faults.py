@@ -13,7 +13,7 @@ import pytest
 
 from icl_utils import load_model
 from icl_utils.errors import UserError
-from icl_utils.lm import Turns, Unanswered, where_answered, where_fits
+from icl_utils.lm import Turns, Unanswered, where_answered
 from icl_utils.lm.served import server as transport
 from icl_utils.lm.store import Store, digest
 
@@ -112,7 +112,7 @@ def test_a_passing_abort_is_retried_and_a_refusal_is_no_overflow(server):
     assert lm.generate(PROMPTS[:1]) == WORDS[:1]
     server.script = lambda body: "two" in said(body) and error(400, "no")
     with pytest.raises(Unanswered, match="Prompt 1 has the status `refused`"):
-        where_fits(lm.generate, PROMPTS)
+        lm.generate(PROMPTS)
 
 
 @pytest.mark.parametrize("fault", [error(503, "loading"), error(400, "no"), error(429, "quota")])
@@ -144,8 +144,9 @@ def test_a_prompt_that_ollama_cut_does_not_fit(server, kept, step):
     server.script = ollama
     lm, sizes = server.model(chat=False), [10, 70, 99, 150, 195, 201, 210, 500, 5000][::step]
     assert "chat template" in lm.notices[0]
-    found = [where_fits(lm.generate, ["word " * size])[0] for size in sizes]
-    assert found == ["word" if size <= 200 else None for size in sizes]
+    found = [where_answered(lm.generate, ["word " * size]) for size in sizes]
+    fits, cut = (["word"], ["ok"]), ([None], ["does not fit"])
+    assert found == [fits if size <= 200 else cut for size in sizes]
 
 
 def test_a_server_that_cuts_nothing_is_checked_a_few_times(server):
