@@ -2,14 +2,13 @@
 
 import json
 import os
-import random
 import re
 import time
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import openai
+import tenacity
 
 from icl_utils.errors import UserError
 from icl_utils.lm.base import DOES_NOT_FIT, REFUSED, SERVER_ERROR
@@ -44,9 +43,20 @@ class Misshapen(UserError):
         super().__init__(f"A reply from {name} {fault}. Check the server, then run again.")
 
 
-class _Passing(Exception):
-    def __init__(self, cause: str, code: int = 0, wait: str | None = None) -> None:
-        self.cause, self.code, self.wait = cause, code, wait
+class _Transient(Exception):
+    """A fault that may pass, so the request is sent again."""
+
+    def __init__(self, cause: str, code: int = 0, retry_after: str = "") -> None:
+        self.cause, self.code, self.retry_after = cause, code, retry_after
+
+
+def _seconds_to_wait(state: Any) -> float:
+    """What the server asks for, or else twice as long each time, and not in step with others."""
+    try:
+        return min(max(0.0, float(state.outcome.exception().retry_after)), _LONGEST_WAIT)
+    except ValueError:
+        backoff = tenacity.wait_exponential(_FIRST_WAIT) + tenacity.wait_random(0, _FIRST_WAIT)
+        return backoff(state)
 
 
 @dataclass
@@ -80,23 +90,22 @@ class Server:
     def ask(self, body: dict[str, Any], attempts: int | None = None) -> Reply:
         """Chat if the body has `messages`, and completions if it has a `prompt`."""
         attempts = attempts or _ATTEMPTS
-        for attempt in range(attempts):
-            try:
-                return self._checked(body, self._post(body))
-            except _Passing as error:
-                last = error
-            if attempt + 1 < attempts:
-                wait = _FIRST_WAIT * 2**attempt * random.uniform(0.75, 1)
-                with suppress(TypeError, ValueError):
-                    wait = max(0.0, float(str(last.wait)))
-                time.sleep(min(wait, _LONGEST_WAIT))
-        message = (
-            f"The server of {self.name} failed {attempts} times ({last.cause}). Check it and "
-            "`base_url`, or lower `concurrency`, then run again: finished work is kept."
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(_Transient),
+            stop=tenacity.stop_after_attempt(attempts),
+            wait=_seconds_to_wait,
+            reraise=True,
         )
-        if last.code == 429:  # about the account, and not this prompt
-            raise UserError(message)
-        raise Failure(message, SERVER_ERROR, last.cause, last.code)
+        try:
+            return retrying(lambda: self._checked(body, self._post(body)))
+        except _Transient as last:
+            message = (
+                f"The server of {self.name} failed {attempts} times ({last.cause}). Check it and "
+                "`base_url`, or lower `concurrency`, then run again: finished work is kept."
+            )
+            if last.code == 429:  # about the account, and not this prompt
+                raise UserError(message) from None
+            raise Failure(message, SERVER_ERROR, last.cause, last.code) from None
 
     def redacted(self, text: str) -> str:
         # A short key is a placeholder, such as vLLM's "EMPTY", and may well be a word.
@@ -119,9 +128,9 @@ class Server:
         except openai.APIStatusError as error:
             raise self._meaning(error) from None
         except json.JSONDecodeError:
-            raise _Passing("the reply is cut short or is not JSON") from None
+            raise _Transient("the reply is cut short or is not JSON") from None
         except Exception as error:  # while it streams, the HTTP library's own errors come through
-            raise _Passing(self.redacted(str(error))[:300] or type(error).__name__) from None
+            raise _Transient(self.redacted(str(error))[:300] or type(error).__name__) from None
 
     def _meaning(self, error: openai.APIStatusError) -> Exception:
         code, whole = error.status_code, self.redacted(error.message)
@@ -135,7 +144,7 @@ class Server:
         # Some servers say with a 500 that they do not have an option.
         lasting = code == 501 or (code == 500 and _UNSUPPORTED.search(whole))
         if (code in (408, 409, 429) or code >= 500 or _SLOW.search(whole)) and not lasting:
-            return _Passing(said, code, error.response.headers.get("Retry-After"))
+            return _Transient(said, code, error.response.headers.get("Retry-After", ""))
         hint = " Check the model's name, `base_url` and `chat`." if code in (404, 405) else ""
         message = f"The server of {self.name} refused the request.{hint} It said: {said}"
         return Failure(message, REFUSED, whole, code)
@@ -144,7 +153,7 @@ class Server:
         if not isinstance(reply, dict):
             raise Misshapen(self.name, "is not a JSON object")
         if reply.get("error"):  # how some gateways fail once they have sent their 200
-            raise _Passing(self.redacted(str(reply["error"]))[:300])
+            raise _Transient(self.redacted(str(reply["error"]))[:300])
         count = len(body["prompt"]) if isinstance(body.get("prompt"), list) else 1
         by_index = {c.get("index"): c for c in reply.get("choices") or () if isinstance(c, dict)}
         if by_index.keys() != set(range(count)):
@@ -154,7 +163,7 @@ class Server:
             if reason == "content_filter" or (choice.get("message") or {}).get("refusal"):
                 raise Failure(f"The content filter of {self.name} withheld the answer.", REFUSED)
             if reason in ("abort", "error") or not (reason or body.get("echo")):
-                raise _Passing(f"the reply's finish_reason is {reason}")
+                raise _Transient(f"the reply's finish_reason is {reason}")
 
         answering = self.redacted(str(reply.get("model") or self.answering or ""))
         self.answering = answering if self.answering is None else self.answering
