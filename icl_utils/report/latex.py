@@ -1,27 +1,37 @@
 """A table as a booktabs file that compiles alone, and can be \\input into a paper."""
 
 import re
-import unicodedata
 
 import pandas as pd
+from pylatexenc import latexencode
 
 _A_PAGE = 40  # rows; a float cannot break across pages
 _WRAPS = 40  # characters in a cell, beyond which its column is a paragraph
 
-# pandas escapes only the ten reserved characters. It lets < > | and quotes change, a leading
-# [ or * be read as an option of the row before, and Greek or a minus sign stop pdfLaTeX.
-_WORDS = {
-    **{c: f"\\{c}" for c in "&%$#_{}"},
-    **{c: f"{{{c}}}" for c in "[]*"},
-    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
-    **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"},
-    **{'"': r"\texttt{\char34}", "`": r"\textasciigrave{}"},
-    **{"−": "$-$", "±": r"$\pm$", "×": r"$\times$", "·": r"$\cdot$", "→": r"$\to$"},
-    **{"≤": r"$\le$", "≥": r"$\ge$", "τ": r"$\tau$", "ρ": r"$\rho$", "τ_g": r"$\tau_g$"},
+# What pylatexenc leaves, and TeX would change or take for an option of the row before.
+_MISREAD = [
+    (re.compile(r"[][*]|-(?=-)"), r"{\g<0>}"),
+    (re.compile(r"\|"), r"\\textbar"),
+    (re.compile('"'), r"\\texttt{\\char34}"),
+    (re.compile("`"), r"\\textasciigrave"),
+    (re.compile("τ_g"), r"$\\tau_g$"),
+]
+# Many of its macros need a package or a font that a paper may not load, so only these are used.
+_SYMBOLS = "–—‘’“”…−→≤≥τρ"
+_LATIN = set(map(chr, range(0x180))) - set("«»ÐÞðþĄąĐđĘęĦħĮįŉŊŋŦŧŲų")
+_MACROS = {
+    code: macro
+    for code, macro in latexencode.get_builtin_uni2latex_dict().items()
+    if chr(code) in _LATIN or chr(code) in _SYMBOLS
 }
-_SPECIAL = re.compile(r"τ_g|-(?=-)|[^ a-zA-Z0-9.,:;!?'()/+=@-]")
-_IN_EVERY_FONT = "ßæÆøØœŒłŁ–—‘’“”…£°§©¿¡"
-_ACCENTED = re.compile("[a-zA-Z][\u0300-\u0303\u0308\u030a\u030c\u0327]")
+_ENCODER = latexencode.UnicodeToLatexEncoder(
+    conversion_rules=[
+        latexencode.UnicodeToLatexConversionRule(latexencode.RULE_REGEX, _MISREAD),
+        latexencode.UnicodeToLatexConversionRule(latexencode.RULE_DICT, _MACROS),
+    ],
+    unknown_char_policy=lambda found: f"\\iclchar{{{found}}}{{{ord(found):04X}}}",
+    unknown_char_warning=False,
+)
 _OTHER_SCRIPTS = r"""% Given a font, XeLaTeX sets these characters. pdfLaTeX prints their codes.
 \providecommand\iclchar[2]{\ifdefined\Umathchar#1\else[U+#2]\fi}
 """
@@ -33,7 +43,7 @@ _START = r"""% Compiles alone. To \input it in a paper, load booktabs.
 
 
 def escaped(text: str) -> str:
-    return _SPECIAL.sub(lambda found: _character(found[0]), text)
+    return _ENCODER.unicode_to_latex("".join(c if c.isprintable() else " " for c in text))
 
 
 def booktabs(cells: pd.DataFrame, caption: str) -> str:
@@ -49,19 +59,6 @@ def booktabs(cells: pd.DataFrame, caption: str) -> str:
         for start in range(0, len(rows), _A_PAGE)
     )
     return _START + _OTHER_SCRIPTS * ("\\iclchar" in tables) + tables + "\\iclend\n"
-
-
-def _character(found: str) -> str:
-    if found in _WORDS:
-        return _WORDS[found]
-    if found == "-":  # two would make a dash
-        return "-{}"
-    if found.isspace() or not found.isprintable():
-        return " "
-    latin = found < "\u0180" and _ACCENTED.fullmatch(unicodedata.normalize("NFD", found))
-    return (
-        found if latin or found in _IN_EVERY_FONT else f"\\iclchar{{{found}}}{{{ord(found):04X}}}"
-    )
 
 
 def _alignment(column: pd.Series) -> str:

@@ -15,6 +15,7 @@ TEXTS = [
     "*é ñ ą 中文 😀 Ж τ_g −3",
     "two\n\nlines\tand a tab",
 ]
+EVERY_CHARACTER = "".join(map(chr, range(0x2300)))
 
 
 @pytest.mark.parametrize("in_a_paper", [False, True])
@@ -32,6 +33,14 @@ def test_latex_compiles_and_keeps_users_text(in_a_paper, program, tmp_path):
     assert printed.count(r"\input{/etc/x} & 5% $a") == printed.count("[first] *<a|b>*") == 15
     assert "100% & more" in printed and "--flag" in printed and "[U+4E2D]" in printed
     assert ("The end" in printed) == in_a_paper
+
+
+def test_no_character_stops_pdflatex(program, tmp_path):
+    cells = pd.DataFrame({"text": re.findall("(?s).{1,32}", EVERY_CHARACTER)})
+    (tmp_path / "table.tex").write_text(latex.booktabs(cells, "All"), "utf-8")
+    compiling = [program("pdflatex"), "-draftmode", "-interaction=batchmode", "-halt-on-error"]
+    done = subprocess.run([*compiling, "table"], cwd=tmp_path, capture_output=True)
+    assert done.returncode == 0, (tmp_path / "table.log").read_text(errors="replace")[-800:]
 
 
 def test_html_keeps_users_text():
