@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import hf_hub_download, model_info, try_to_load_from_cache
+from huggingface_hub import hf_hub_download, model_info, snapshot_download, try_to_load_from_cache
 from huggingface_hub.errors import GatedRepoError, RevisionNotFoundError
 
 from icl_utils.errors import UserError
@@ -124,23 +124,29 @@ def _download(source: str, revision: str | None, weights: bool) -> Files:
             "with `hf auth login`. For a machine with no network, run `icl-book fetch` first."
         ) from None
 
-    def get(file: str, revision: str | None = info.sha) -> Path:
-        return Path(hf_hub_download(source, file, revision=revision))
-
     listed = [file.rfilename for file in info.siblings or () if "/" not in file.rfilename]
     if not (config := _first(_CONFIGS, listed)):
         raise UserError(f"{source} has no config.json, so transformers cannot load it.")
-    small = {file for file in listed if Path(file).suffix in _SMALL and ".index." not in file}
-    # What `_cached` looks for comes last, so that a cut download is not taken for a whole one.
-    for file in sorted(small - {config}, key=lambda file: file in _TOKENIZERS):
-        get(file)
+    wanted = {file for file in listed if Path(file).suffix in _SMALL and ".index." not in file}
     if weights:
         if not (first := _first(_WEIGHTS + _ADAPTER_WEIGHTS, listed)):
             raise UserError(f"{source} has no weights in safetensors or PyTorch's format.")
-        for shard in _shards(get(first)):
-            get(shard)
-    folder = get(config, revision).parent  # by the branch's name, which the cache then knows
+        index = first.endswith(".json") and hf_hub_download(source, first, revision=info.sha)
+        wanted.update(_shards(Path(index or first)))
+    # What `_cached` looks for comes last, so that a cut download is not taken for a whole one.
+    _complete(source, info.sha, wanted - {config, *_TOKENIZERS})
+    _complete(source, info.sha, wanted & {*_TOKENIZERS})
+    # By the branch's name, which only now moves to this commit in the cache.
+    folder = Path(hf_hub_download(source, config, revision=revision)).parent
     return Files(source, folder, folder.name)
+
+
+def _complete(source: str, commit: str | None, files: set[str]) -> None:
+    """Download those of the files that the cache lacks."""
+    if missing := [f for f in files if not try_to_load_from_cache(source, f, revision=commit)]:
+        folder = Path(snapshot_download(source, revision=commit, allow_patterns=missing))
+        if not all((folder / file).is_file() for file in missing):  # it hides a lost connection
+            raise UserError(f"The download of {source} was cut short. Try again.")
 
 
 def _first(wanted: Collection[str], present: Collection[str]) -> str | None:

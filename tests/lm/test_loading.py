@@ -42,7 +42,7 @@ def make_adapter(reference, folder, base):
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
     """Folders by id and revision, served into an empty cache of the hub's own layout."""
-    hub = SimpleNamespace(folders={}, downloaded=[])
+    hub = SimpleNamespace(folders={}, downloaded=[], cut=None)
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(cache := tmp_path / "cache"))
 
     def find(repo, revision):
@@ -61,6 +61,8 @@ def hub(tmp_path, monkeypatch):
 
     def download(repo, file, revision):
         folder, commit = find(repo, revision)
+        if file == hub.cut:
+            raise ConnectionError("cut short")
         home = cache / f"models--{repo.replace('/', '--')}"
         for part in (home / "refs", home / "snapshots" / commit):
             part.mkdir(parents=True, exist_ok=True)
@@ -69,6 +71,11 @@ def hub(tmp_path, monkeypatch):
         hub.downloaded.append(file)
         return shutil.copy(folder / file, home / "snapshots" / commit)
 
+    def snapshot(repo, revision, allow_patterns):
+        paths = [download(repo, file, revision) for file in allow_patterns]
+        return Path(paths[0]).parent
+
+    monkeypatch.setattr(files, "snapshot_download", snapshot)
     monkeypatch.setattr(files, "model_info", model_info)
     monkeypatch.setattr(files, "hf_hub_download", download)
     return hub
@@ -137,6 +144,21 @@ def test_revisions_are_a_series_and_only_fetch_moves_one(hub, tiny, llama, plain
     assert inspect_model("org/m").revision == before
     fetch_model("org/m")
     assert inspect_model("org/m").revision == lm.describe()["revision"] != before
+
+
+@pytest.mark.parametrize("cut", ["model.safetensors", "generation_config.json", "tokenizer.json"])
+def test_a_cut_download_is_not_taken_for_a_whole_one(hub, tiny, llama, cut):
+    hub.folders, hub.cut = {("org/m", "main"): llama}, cut
+    with pytest.raises(UserError, match="cut short"):
+        fetch_model("org/m")
+    hub.cut = None
+    before = load_model("org/m").describe()["revision"]
+    assert cut in hub.downloaded
+
+    hub.folders, hub.cut = {("org/m", "main"): tiny(seed=1)}, cut
+    with pytest.raises(UserError, match="cut short"):
+        fetch_model("org/m")
+    assert load_model("org/m").describe()["revision"] == before
 
 
 def test_a_step_is_read_from_a_revision_or_a_folder(tmp_path):
