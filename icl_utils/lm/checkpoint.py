@@ -87,7 +87,16 @@ class Checkpoint:
         return json.loads(json.dumps(self.options, sort_keys=True, default=_plainly))
 
     def dtype(self, dtype: str | None, device: torch.device) -> torch.dtype:
-        return pick_dtype(dtype, device, self.config.dtype or self.config.get_text_config().dtype)
+        """By default, on a GPU, the dtype that the weights were saved in."""
+        if dtype not in (None, "auto"):
+            if (name := str(dtype).removeprefix("torch.")) not in _DTYPES:
+                raise UserError(f"Unknown dtype {dtype!r}. Use one of: {', '.join(_DTYPES)}.")
+            return getattr(torch, name)
+        saved = self.config.dtype or self.config.get_text_config().dtype
+        # Most CPUs multiply float32 several times faster than either half.
+        if device.type != "cuda" or saved not in (torch.bfloat16, torch.float16):
+            return torch.float32
+        return saved if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
 
     def load_network(self, device: str | None = None, dtype: str | None = None) -> Any:
         assert self.files
@@ -128,11 +137,10 @@ class Checkpoint:
     def _kind(self) -> Any:
         """A model that also takes images is loaded whole, and given text alone."""
         kind = type(self.config)
-        if kind in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
-            return transformers.AutoModelForCausalLM
-        if kind in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
+        causal = kind in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+        if not causal and kind in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
             return transformers.AutoModelForImageTextToText
-        return transformers.AutoModelForCausalLM  # it has code of its own, or is refused by name
+        return transformers.AutoModelForCausalLM  # an unknown kind has its own code, or is refused
 
     def _revision_now(self) -> str | None:
         revisions = [files.revision() for files in self._parts]
@@ -242,18 +250,6 @@ def pick_device(device: str | None) -> torch.device:
         found = ", ".join(kind for kind in present if present[kind])
         raise UserError(f"There is no device {device!r} here. Use one of: {found}.")
     return torch.device(str(device))
-
-
-def pick_dtype(dtype: str | None, device: torch.device, saved: Any = None) -> torch.dtype:
-    """By default, on a GPU, the dtype that the weights were `saved` in."""
-    if dtype in (None, "auto"):
-        # Most CPUs multiply float32 several times faster than either half.
-        if device.type != "cuda" or saved not in (torch.bfloat16, torch.float16):
-            return torch.float32
-        return saved if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
-    if (name := str(dtype).removeprefix("torch.")) not in _DTYPES:
-        raise UserError(f"Unknown dtype {dtype!r}. Use one of: {', '.join(_DTYPES)}.")
-    return getattr(torch, name)
 
 
 @contextmanager

@@ -27,7 +27,6 @@ COUNTS = ("prompts", "too_long", "unshared", "shared", "to_compute", "flops")
 @dataclass
 class _NoWeights:
     dtype: str
-    width: int
 
     def run(
         self, job: Job, requests: Sequence[Request], count: Callable[[int], None]
@@ -35,7 +34,7 @@ class _NoWeights:
         return iter(())
 
     def embeddings(self, ids: np.ndarray) -> np.ndarray:
-        return np.array([rng(0, token).normal(size=self.width) for token in ids])
+        return np.array([rng(0, token).normal(size=64) for token in ids])
 
     def describe(self) -> dict[str, Any]:
         return {"dtype": self.dtype}
@@ -58,7 +57,7 @@ class CountingModel(LocalModel):
         dtype = str(checkpoint.dtype(get("dtype"), device)).removeprefix("torch.")
         chat = Chat.of(get("chat"), get("template_options"), get("thinking_tokens"))
         prompts = Prompts(checkpoint, chat if checkpoint.tokenizer.chat_template else None)
-        super().__init__(checkpoint, _NoWeights(dtype, 64), prompts, scratch)
+        super().__init__(checkpoint, _NoWeights(dtype), prompts, scratch)
         self._real = Store(store) if store.is_dir() and not self.remark else None
         if self.remark:
             self.name, self.context_length, self._identity = name, None, [name]
@@ -154,7 +153,7 @@ class CountingModel(LocalModel):
                 self.counts["flops"] += self._flops(known, own) + self.weight * branch
 
     def _flops(self, start: int, stop: int) -> float:
-        width = self.layers * self._checkpoint.config.get_text_config().hidden_size
+        width = self.layers * self._config.hidden_size
         return (stop - start) * (2.0 * (self.parameters or 0) + 2 * width * (start + stop))
 
     def _room(self, job: Job, request: Request, answer: Any) -> int:

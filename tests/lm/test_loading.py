@@ -17,7 +17,7 @@ from huggingface_hub.errors import RevisionNotFoundError
 from icl_utils import load_model
 from icl_utils.errors import UserError
 from icl_utils.lm import fetch_model, files, inspect_model, load_encoder
-from icl_utils.lm.checkpoint import open_checkpoint, pick_dtype
+from icl_utils.lm.checkpoint import open_checkpoint
 from icl_utils.lm.names import place_in_series
 
 PROMPTS = [f"Review: a good film\nSentiment: positive\n\nReview: {q}\nSentiment:" for q in "ab"]
@@ -204,7 +204,7 @@ def test_a_gpu_keeps_the_checkpoints_own_dtype(tiny, plain, monkeypatch):
         assert checkpoint.dtype(None, torch.device("cuda")) == saved
         assert checkpoint.dtype(None, torch.device("cpu")) == torch.float32
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: False)
-    assert pick_dtype(None, torch.device("cuda"), torch.bfloat16) == torch.float16
+    assert checkpoint.dtype(None, torch.device("cuda")) == torch.float16
 
 
 def test_an_adapter_is_stored_apart_from_its_base(llama, plain, exact, tmp_path):
