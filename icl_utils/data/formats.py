@@ -3,7 +3,6 @@
 import csv
 import io
 from collections.abc import Iterable, Sequence
-from functools import cache
 from itertools import groupby, starmap
 from pathlib import Path
 from typing import Any
@@ -32,6 +31,7 @@ DBPEDIA = {
     "Film": "film",
     "WrittenWork": "book",
 }
+_BRACKETS = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}"}
 
 
 def cr(path: Path) -> list[Example]:
@@ -71,14 +71,17 @@ def goemotions(path: Path) -> list[Example]:
 
 def tacred(path: Path) -> list[Example]:
     """Sentences that state a relation, with their subject and object on a second line."""
+    from sacremoses import MosesDetokenizer
+
+    detokenise = MosesDetokenizer(lang="en").detokenize
     examples = []
     for row in read_json(path):
         if row["relation"] in ("no_relation", "Other"):
             continue
-        tokens = row["token"]
-        subject = _detokenise(tokens[row["subj_start"] : row["subj_end"] + 1])
-        object_ = _detokenise(tokens[row["obj_start"] : row["obj_end"] + 1])
-        text = f"{_detokenise(tokens)}\nthe subject is {subject} and the object is {object_}"
+        tokens = [_BRACKETS.get(token, token) for token in row["token"]]
+        subject = detokenise(tokens[row["subj_start"] : row["subj_end"] + 1])
+        object_ = detokenise(tokens[row["obj_start"] : row["obj_end"] + 1])
+        text = f"{detokenise(tokens)}\nthe subject is {subject} and the object is {object_}"
         examples.append(Example(text, row["relation"]))
     return examples
 
@@ -156,20 +159,6 @@ def _sentences(rows: Iterable[tuple[str, dict[str, str]]]) -> list[Passage]:
         for text, entities in rows
         if entities
     ]
-
-
-_BRACKETS = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}"}
-
-
-def _detokenise(tokens: list[str]) -> str:
-    return _moses().detokenize([_BRACKETS.get(token, token) for token in tokens])
-
-
-@cache
-def _moses() -> Any:
-    from sacremoses import MosesDetokenizer
-
-    return MosesDetokenizer(lang="en")
 
 
 def _numbered(names: Iterable[str], start: int = 0) -> dict[str, str]:

@@ -20,8 +20,8 @@ _MOST_EMPTY = 1_000_000  # cells; calamine holds every one up to the furthest th
 def sheets(content: bytes, name: str) -> dict[str, list[Row]]:
     """The filled rows of each visible sheet."""
     try:
-        plain = not content.startswith(b"PK") or _is_plain(content, name)
-        found = _with_calamine(content, name) if plain else _with_openpyxl(content, name)
+        quick = not content.startswith(b"PK") or _suits_calamine(content, name)
+        found = _with_calamine(content, name) if quick else _with_openpyxl(content, name)
         return {title: _rows(cells, merged, name) for title, cells, merged in found}
     except UserError:
         raise
@@ -31,7 +31,7 @@ def sheets(content: bytes, name: str) -> dict[str, list[Row]]:
         ) from None
 
 
-def _is_plain(content: bytes, name: str) -> bool:
+def _suits_calamine(content: bytes, name: str) -> bool:
     """Whether the quick reader will do. It knows no number formats, and spells out empty cells."""
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         check_size(name, sum(member.file_size for member in archive.infolist()))

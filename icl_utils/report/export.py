@@ -45,8 +45,7 @@ def whole(title: Sequence[str], source: str, panels: Sequence[Spec]) -> Spec:
         marks["annotations"] += [heading] * bool(heading["text"])
         for kind, found in marks.items():
             layout[kind] += [mark | _references(mark, n) for mark in found]
-        traces = [trace | {"xaxis": f"x{n}", "yaxis": f"y{n}"} for trace in panel["data"]]
-        data += traces
+        data += [trace | {"xaxis": f"x{n}", "yaxis": f"y{n}"} for trace in panel["data"]]
     for entry in (*data, *layout["shapes"]):
         colour = (entry.get("marker", {}) | entry.get("line", {})).get("color")
         if (look := (entry.get("name"), str(colour))) in named or not entry.get("name"):
