@@ -143,8 +143,9 @@ def test_overflow_is_a_status_and_the_rest_is_asked_once(server, tmp_path):
     server.seen = []
     found, statuses = where_answered(lm.generate, [PROMPTS[0], "long " * 99, PROMPTS[1]])
     assert (found[1], statuses) == (None, ["ok", "does not fit", "ok"])
-    assert again.generate(PROMPTS[:2]) == [found[0], found[2]]
     assert len(server.seen) == 3
+    assert again.generate(PROMPTS[:2]) == [found[0], found[2]]
+    assert len(server.seen) == 3 + 2  # another sitting checks the stored answers
 
 
 def test_a_server_that_ignores_echo_can_only_generate(server):
