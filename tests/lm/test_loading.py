@@ -17,7 +17,7 @@ from huggingface_hub.errors import RevisionNotFoundError
 from icl_utils import load_model
 from icl_utils.errors import UserError
 from icl_utils.lm import fetch_model, files, inspect_model, load_encoder
-from icl_utils.lm.checkpoint import open_checkpoint, pick_dtype
+from icl_utils.lm.checkpoint import open_checkpoint
 from icl_utils.lm.names import place_in_series
 
 PROMPTS = [f"Review: a good film\nSentiment: positive\n\nReview: {q}\nSentiment:" for q in "ab"]
@@ -42,7 +42,7 @@ def make_adapter(reference, folder, base):
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
     """Folders by id and revision, served into an empty cache of the hub's own layout."""
-    hub = SimpleNamespace(folders={}, downloaded=[])
+    hub = SimpleNamespace(folders={}, downloaded=[], cut=None)
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(cache := tmp_path / "cache"))
 
     def find(repo, revision):
@@ -61,6 +61,8 @@ def hub(tmp_path, monkeypatch):
 
     def download(repo, file, revision):
         folder, commit = find(repo, revision)
+        if file == hub.cut:
+            raise ConnectionError("cut short")
         home = cache / f"models--{repo.replace('/', '--')}"
         for part in (home / "refs", home / "snapshots" / commit):
             part.mkdir(parents=True, exist_ok=True)
@@ -69,6 +71,11 @@ def hub(tmp_path, monkeypatch):
         hub.downloaded.append(file)
         return shutil.copy(folder / file, home / "snapshots" / commit)
 
+    def snapshot(repo, revision, allow_patterns):
+        paths = [download(repo, file, revision) for file in allow_patterns]
+        return Path(paths[0]).parent
+
+    monkeypatch.setattr(files, "snapshot_download", snapshot)
     monkeypatch.setattr(files, "model_info", model_info)
     monkeypatch.setattr(files, "hf_hub_download", download)
     return hub
@@ -139,6 +146,21 @@ def test_revisions_are_a_series_and_only_fetch_moves_one(hub, tiny, llama, plain
     assert inspect_model("org/m").revision == lm.describe()["revision"] != before
 
 
+@pytest.mark.parametrize("cut", ["model.safetensors", "generation_config.json", "tokenizer.json"])
+def test_a_cut_download_is_not_taken_for_a_whole_one(hub, tiny, llama, cut):
+    hub.folders, hub.cut = {("org/m", "main"): llama}, cut
+    with pytest.raises(UserError, match="cut short"):
+        fetch_model("org/m")
+    hub.cut = None
+    before = load_model("org/m").describe()["revision"]
+    assert cut in hub.downloaded
+
+    hub.folders, hub.cut = {("org/m", "main"): tiny(seed=1)}, cut
+    with pytest.raises(UserError, match="cut short"):
+        fetch_model("org/m")
+    assert load_model("org/m").describe()["revision"] == before
+
+
 def test_a_step_is_read_from_a_revision_or_a_folder(tmp_path):
     (folder := tmp_path / "me@lab" / "checkpoint-500").mkdir(parents=True)
     assert place_in_series(str(folder)) == {"series": str(folder.parent), "step": 500}
@@ -182,7 +204,7 @@ def test_a_gpu_keeps_the_checkpoints_own_dtype(tiny, plain, monkeypatch):
         assert checkpoint.dtype(None, torch.device("cuda")) == saved
         assert checkpoint.dtype(None, torch.device("cpu")) == torch.float32
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: False)
-    assert pick_dtype(None, torch.device("cuda"), torch.bfloat16) == torch.float16
+    assert checkpoint.dtype(None, torch.device("cuda")) == torch.float16
 
 
 def test_an_adapter_is_stored_apart_from_its_base(llama, plain, exact, tmp_path):

@@ -19,7 +19,7 @@ from transformers import AutoTokenizer
 
 from icl_utils import load_model
 from icl_utils.errors import UserError
-from icl_utils.lm import where_answered, where_fits
+from icl_utils.lm import where_answered
 from icl_utils.lm.served import server as transport
 
 KEY = "sk-test-0123456789"
@@ -141,10 +141,11 @@ def test_lasting_faults_are_named_without_the_key(server, faults, message, tmp_p
 def test_overflow_is_a_status_and_the_rest_is_asked_once(server, tmp_path):
     lm, again = server.model(store=tmp_path), server.model(store=tmp_path)
     server.seen = []
-    found = where_fits(lm.generate, [PROMPTS[0], "long " * 99, PROMPTS[1]])
-    assert found[1] is None
-    assert again.generate(PROMPTS[:2]) == [found[0], found[2]]
+    found, statuses = where_answered(lm.generate, [PROMPTS[0], "long " * 99, PROMPTS[1]])
+    assert (found[1], statuses) == (None, ["ok", "does not fit", "ok"])
     assert len(server.seen) == 3
+    assert again.generate(PROMPTS[:2]) == [found[0], found[2]]
+    assert len(server.seen) == 3 + 2  # another sitting checks the stored answers
 
 
 def test_a_server_that_ignores_echo_can_only_generate(server):
