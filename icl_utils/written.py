@@ -109,16 +109,16 @@ def put(path: Path, content: Path | bytes) -> None:
         Path(file.name).replace(path)
 
 
-def remember(path: Path) -> None:
+def remember(path: Path, *checksums: str) -> None:
     """Note in the user's cache that they made this file here, which no other folder can claim."""
     with suppress(OSError):  # it is then taken for someone else's, which is safe
-        put(_note_of(path), checksum(path).encode())
+        put(_note_of(path), " ".join(checksums or [checksum(path)]).encode())
 
 
 def is_remembered(path: Path) -> bool:
-    return (
-        path.is_file() and _note_of(path).is_file() and _note_of(path).read_text() == checksum(path)
-    )
+    with suppress(OSError):
+        return checksum(path) in _note_of(path).read_text()
+    return False
 
 
 def check_target(path: Path) -> None:
@@ -156,8 +156,8 @@ def growing(target: Path) -> Iterator[Path]:
         check_target(target)
     except UserError:
         raise UserError(f"{target} changed meanwhile, so the result is in {partial}.") from None
+    remember(target, *map(checksum, filter(Path.exists, (target, partial))))
     partial.replace(target)
-    remember(target)
     # What a stopped attempt left goes only if the finished file has all of it.
     for left in filter(Path.is_file, earlier):
         with target.open("rb") as file:

@@ -76,7 +76,7 @@ def _read(
     # Numbers name the columns of a table with no header.
     columns = Columns(None if str(wanted).isdigit() else wanted)
     table = _one_column(path, columns, encoding) or read_table(path, columns.headings, encoding)
-    headed = bool(table.named(*columns.headings))
+    headed = table.named(columns.text or "text")
     if not headed and (table.header == "assumed" or (table.header == "absent" and table.skipped)):
         raise UserError(
             f"The first row of {path.name} may be a heading or a text. If it is a header, name the "
@@ -86,7 +86,8 @@ def _read(
         column = Columns(wanted).find_text(table)
     else:
         column = Columns().find_text(table)
-        if labeller.column_was_named and table.header != "absent" and plain(column) != "text":
+        unnamed = table.header == "absent" or list(map(plain, table.rows)) == ["text"]
+        if labeller.column_was_named and not unnamed:
             raise UserError(
                 f"The comparison was of the column {wanted!r:.60}, which {path.name} lacks. If "
                 f"such texts are in one of {some(table.rows)}, name it with --text-column."
@@ -134,7 +135,9 @@ def _is_table(lines: list[str], headings: set[str]) -> bool:
     """Whether a .txt file has a header and rows below it, or a tab in every line."""
     first, *rest = [line for line in lines if line.strip()] or [""]
     for mark in filter(first.__contains__, "\t,;|" if rest else ""):
-        if mark in rest[0] and headings & set(map(plain, first.replace('"', "").split(mark))):
+        cells = first.replace('"', "").split(mark)
+        short = all(len(cell.split()) <= 3 for cell in cells)
+        if short and mark in rest[0] and headings & set(map(plain, cells)):
             return True
     return bool(rest) and all("\t" in line.strip() for line in (first, *rest))
 

@@ -11,6 +11,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from icl_utils.compare.ranking import METRICS, Ranking, Standing, rank
@@ -19,7 +20,7 @@ from icl_utils.data import Example
 from icl_utils.data.delimited import plain
 from icl_utils.data.files import some
 from icl_utils.errors import UserError
-from icl_utils.evidence.rows import CALIBRATED, INVALID, OK, RAW
+from icl_utils.evidence.rows import CALIBRATED, INVALID, OK, RAW, TRAINED
 from icl_utils.fewshot.baselines import OnTfidf
 from icl_utils.fewshot.calibration import decided, label_bias
 from icl_utils.fewshot.examples import Pool
@@ -32,7 +33,7 @@ from icl_utils.written import is_remembered
 COLUMNS = ["prediction", "probability", "status"]
 NO_TEXT = "no text"
 BATCH = 64
-_ASKED_AGAIN = 16
+_ASKED_AGAIN = 32
 _NEED_TRUST = ("base_url", "scheduler", "trust_remote_code", "model_options")
 
 
@@ -106,17 +107,16 @@ def load_labeller(
     if (rows := rows[rows["repeat"] == repeat]).empty:
         known = some(ranking.rows(entry)["repeat"].unique().tolist())
         raise UserError(f"There is no demonstration {repeat}. This set-up has {known}.")
-    row, bias, measured = rows.iloc[0], None, rows
+    row, bias = rows.iloc[0], None
     if row["method"] == CALIBRATED:
         raw = {**dict(place), "setup": entry.setup.removesuffix(CALIBRATED) + RAW, "repeat": repeat}
         measured = results.items[results.items[list(raw)].eq(raw).all(axis=1)]
         bias = label_bias(measured["scores"])
     made = Setup.of(row)
-    form = made.format(record["labels"])
 
-    def answers(lm: LanguageModel, shown: Iterable[Any], texts: list[str]) -> pd.DataFrame:
-        prompts = form.prompts(list(map(pool.at, shown)), texts)
-        return ask(lm, form, prompts, record["whole_labels"])
+    def answers(lm: LanguageModel, setup: Setup, shown: Any, texts: list[str]) -> pd.DataFrame:
+        form = setup.format(record["labels"])
+        return ask(lm, form, form.prompts(list(map(pool.at, shown)), texts), record["whole_labels"])
 
     @cache  # a model takes a while to load, so a bad file is refused first
     def loaded() -> LanguageModel:
@@ -124,16 +124,20 @@ def load_labeller(
         lm = _model(results, entry.model, model, options | {"store": out / "store"}, own)
         # No revision vouches for a served model, or for one in memory.
         if entry.model.startswith(SERVED) or not results.models[entry.model].get("revision"):
-            then = measured[measured["status"].isin([OK, INVALID])].head(_ASKED_AGAIN)
+            then = _to_ask_again(results.items, entry.model, ranking.dataset)
             with lm.afresh():
-                _require_same(lm.name, then, answers(lm, then["examples"], then["input"].tolist()))
+                now = [
+                    answers(lm, Setup.of(own.iloc[0]), own["examples"], own["input"].tolist())
+                    for _, own in then.groupby("setup")
+                ]
+            _require_same(lm.name, then, pd.concat(now))
         return lm
 
     def label(texts: list[str]) -> pd.DataFrame:
         shown = [row["examples"]] * len(texts)
         if made.selection == RETRIEVED:
             shown = pool.nearest(texts, made.length, by="tfidf")
-        found = answers(loaded(), shown, texts)
+        found = answers(loaded(), made, shown, texts)
         return found if bias is None else decided(found, record["labels"], bias)
 
     return Labeller(f"{entry.name}, demonstration {repeat}", remarks, label, *source)
@@ -144,12 +148,24 @@ def _tidy(text: str) -> str:
     return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip()
 
 
+def _to_ask_again(items: pd.DataFrame, model: str, dataset: str) -> pd.DataFrame:
+    """Rows of every set-up, since two models agree on an easy one."""
+    own = items[items["model"].eq(model) & items["dataset"].eq(dataset)]
+    own = own[own["status"].isin([OK, INVALID]) & ~own["method"].isin([CALIBRATED, TRAINED])]
+    return own.sample(min(len(own), _ASKED_AGAIN), random_state=0).sort_values("setup")
+
+
 def _require_same(name: str, then: pd.DataFrame, now: pd.DataFrame) -> None:
-    if "scores" in now and "scores" in then and then["scores"].notna().any():
-        pairs = zip(then["scores"], now["scores"], strict=True)
-        same = [a is b or (a is not None and b is not None and same_scores(a, b)) for a, b in pairs]
-    else:
-        same = (then["prediction"].fillna("").to_numpy() == now["prediction"].fillna("")).tolist()
+    def alike(a: Any, b: Any) -> bool:
+        if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
+            return same_scores(a, b)
+        return isinstance(a, str) and isinstance(b, str) and a == b
+
+    def given(rows: pd.DataFrame) -> pd.Series:
+        rows = rows.reindex(columns=["scores", "output"]).astype(object).reset_index()
+        return rows["scores"].where(rows["scores"].notna(), rows["output"])
+
+    same = list(map(alike, given(then), given(now)))
     if same.count(False) > len(same) / 8:  # a near tie may fall either way
         raise UserError(
             f"{name} now answers {same.count(False)} of {len(same)} measured prompts differently, "

@@ -46,7 +46,13 @@ def dataset(tables: list[Table], columns: Columns, seed: int) -> Dataset:
 def _usable(table: Table, columns: Columns, notices: list[str]) -> pd.DataFrame:
     """The rows that have a text and a label: `text`, `label`, `file`, `row` and perhaps `test`."""
     text, label = columns.find(table)
-    notices.append(f"Texts are from the column {text!r:.60}, and labels from {label!r:.60}.")
+    names = [f"{column!r:.60}" for column in (text, label)]
+    if (
+        table.header == "assumed" and not columns.text
+    ):  # it may be a text, and notices are published
+        names = [f"number {list(table.rows).index(column) + 1}" for column in (text, label)]
+        notices.append(f"{table.name}: The first row was taken for a header.")
+    notices.append(f"Texts are from the column {names[0]}, and labels from {names[1]}.")
     rows = table.rows[[text, label]].set_axis(["text", "label"], axis=1)
     rows = rows.assign(file=table.name, row=rows.index)
     rows["label"] = _unlisted(rows)

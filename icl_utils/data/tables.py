@@ -159,15 +159,21 @@ def _find_header(head: list[list[str]], expected: set[str]) -> tuple[int, Header
     for position in full[:5]:
         if recurring(head[position]):
             break
-        if found(head[position], expected):
-            return position, "shown"
+        if found(head[position], expected):  # or a label that reads like one, beside its text
+            return position, "assumed" if any(map(_is_sentence, head[position])) else "shown"
     first, below = head[full[0]], head[full[0] + 1 :]
     if recurring(first):
         return full[0], "absent"
-    # Above a column of ids or dates, a heading has no digit. pandas numbers its columns from 0.
-    columns = zip(first, *(row for row in below if len(row) == len(first)), strict=True)
-    shapes = [[re.sub(r"\d+", "0", cell) for cell in column] for column in columns]
-    alike = [top in rest for top, *rest in shapes if len(set(rest)) == 1 and "0" in rest[0]]
-    if not all(alike) or first == list(map(str, range(len(first)))):
+    if first == list(map(str, range(len(first)))):  # as pandas numbers its columns
         return full[0], "shown"
-    return full[0], "absent" if alike else "assumed"
+    # Above a column of numbers, ids or dates, a heading has no digit.
+    columns = zip(first, *(row for row in below if len(row) == len(first)), strict=True)
+    shapes = [[re.sub(r"[-+]?\d[\d.,]*", "0", cell) for cell in column] for column in columns]
+    tops = [(top, rest[0]) for top, *rest in shapes if len(set(rest)) == 1 and "0" in rest[0]]
+    if tops and all(top == shape for top, shape in tops):
+        return full[0], "absent"
+    return full[0], "shown" if tops and not any("0" in top for top, _ in tops) else "assumed"
+
+
+def _is_sentence(cell: str) -> bool:
+    return len(cell.split()) > 3

@@ -1,5 +1,7 @@
 """Keep the texts of users' own files off the pages, in a folder that is not published."""
 
+import csv
+import io
 import json
 import re
 from base64 import b64decode
@@ -12,6 +14,7 @@ from urllib.parse import quote
 
 import pandas as pd
 
+from icl_utils.data.files import MAX_BYTES
 from icl_utils.results import Results, prompts
 from icl_utils.written import checksum
 
@@ -107,15 +110,23 @@ class Finder:
         shown = "\n".join({*labels, *_strings([settings, conditions.to_numpy().tolist()])})
         starts = {line.strip()[:_START] for text in texts for line in text.split("\n")}
         self._starts = {start for start in starts if len(start) == _START and start not in shown}
-        self._short = {text for text in known if len(text) < _START and re.search(r"[^\W\d]", text)}
+        # A short number may well be one of our scores.
+        self._whole = {t for t in known if re.search(r"[^\W\d]", t) or len(t) > 5}
 
     def finds(self, html: str) -> bool:
-        files = re.findall(r"data:text/csv;base64,([\w+/=]+)", html)
+        """Every table and figure has its cells in a CSV file, which is searched too."""
+        csv.field_size_limit(MAX_BYTES)
+        files = [b64decode(f).decode() for f in re.findall(r"text/csv;base64,([\w+/=]+)", html)]
+        cells = [cell for file in files for row in csv.reader(io.StringIO(file)) for cell in row]
         text = unescape(re.sub(r"base64,[\w+/=]+|<wbr>", "", html))
-        text += "".join(b64decode(file).decode().replace('""', '"') for file in files)
-        return any(text[at : at + _START] in self._starts for at in range(len(text))) or any(
-            piece.strip() in self._short for piece in re.split(r'[<>"“”,\r\n]', text)
-        )
+        pieces = {
+            *cells,
+            *(cell[1:] for cell in cells if cell[:1] == "'"),
+            *re.split('[<>"“”]', text),
+        }
+        text = "\n".join([text, *cells])
+        starts = (text[at : at + _START] for at in range(len(text)))
+        return not (self._whole.isdisjoint(pieces) and self._starts.isdisjoint(starts))
 
 
 def withhold(notebook: Any, chapter: str, finder: Finder | None) -> bytes:

@@ -103,7 +103,8 @@ def _would_lose(old: dict[str, Any], new: dict[str, Any]) -> bool:
         facts = [*run.get("parameters", {}).items(), *worked, *data.items()]
         return set(map(repr, [*facts, *run.get("experiments", ())]))
 
-    return not holds(old) <= holds(new)
+    changed = any(model.get("weights_changed") for model in new["models"].values())
+    return changed or not holds(old) <= holds(new)
 
 
 def find_results(out: Path, chapter: str) -> Path | None:

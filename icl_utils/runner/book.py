@@ -139,7 +139,13 @@ def _publish(report: dict[str, Path], private: dict[str, Path], out: Path) -> No
     html, beside = Folder(out / "html"), Folder(out / texts.FOLDER)
     if _is_of_a_release(html):  # its chapters and items may hold private texts
         old = [name for name in files_in(html.path) if _OF_A_CHAPTER.fullmatch(name)]
-        html.adopt([*report, *old], earlier(out) / "html")
+        old = [
+            n
+            for n in old
+            if n.startswith("items") or b"outputs.css" in (html.path / n).read_bytes()
+        ]
+        html.adopt([*report, *old], copies := earlier(out) / "html")
+        print(f"The earlier report is kept in {copies}.", file=sys.stderr)
     html.check(report)
     beside.write(private, drop=beside.recorded)
     html.write(report, drop=html.recorded)

@@ -98,6 +98,12 @@ def test_typed_formats_keep_their_types(tmp_path):
         ("a.csv", "text,id\na,1\n,\nb,2\n", ["a", "", "b"]),
         ("a.txt", "text,id\na,1\n", ["a"]),
         ("a.txt", "a\tb c\nd e\n", ["a\tb c", "d e"]),
+        (
+            "a.txt",
+            "Question, why is it so late\nHi, so\n",
+            ["Question, why is it so late", "Hi, so"],
+        ),
+        ("a.csv", "it is lost,20\nit is late,-3.99\n", ["it is lost", "it is late"]),
         ("a.txt", "well, question\nd e\n", ["well, question", "d e"]),
         ("a.csv", "it is lost,T-9\nit is late,T-10\n", ["it is lost", "it is late"]),
         ("a.csv", "gripe,no\nit is lost,9\nit is late,10\n", ["it is lost", "it is late"]),
@@ -121,9 +127,11 @@ def test_no_text_is_cut_or_lost(tmp_path, name, content, expected):
         ('text\n"a\nb\n', "b.csv", "quotation mark"),
         ("my card is lost\nit is late\n", "b.csv", "a heading or a text"),
         ("ann,my card is lost\nbob,it is late\n", "b.csv", "a heading or a text"),
+        ("1,it is lost,n/a\n2,it is late,2020-01-01\n", "b.csv", "a heading or a text"),
+        ("my card is not here,question\nit is late,gripe\n", "b.csv", "a heading or a text"),
         ("text,id\n,1\n,2\n", "b.xlsx", "No row of a.csv got a label"),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_refusals_come_before_any_work(tmp_path, content, target, message):
     (tmp_path / "a.csv").write_text(content)

@@ -33,6 +33,21 @@ def test_a_served_model_must_be_the_one_that_was_measured(served, tmp_path):
         load_labeller(tmp_path)(["an invoice"])
 
 
+def test_other_weights_show_on_any_set_up_and_their_results_replace_none(
+    text_server, run_notebook, tickets, tmp_path
+):
+    options = {"models": ["openai:m"], "base_url": text_server.url, "datasets": [tickets]}
+    options |= SMALL | {"lengths": [0, 2]}
+    text_server.write = lambda prompt: by_keyword(prompt) if "\n\n" in prompt else "hm"
+    run_notebook("compare", **options)
+    text_server.write = lambda prompt: by_keyword(prompt) if "\n\n" in prompt else "well"
+    with pytest.raises(UserError, match="not the model that was measured"):
+        load_labeller(tmp_path)(["an invoice"])
+    assert "well" in set(run_notebook("compare", **options).items.output)
+    (kept,) = tmp_path.glob("earlier/*/results/compare/items.parquet")
+    assert "hm" in set(pd.read_parquet(kept).output)
+
+
 def test_a_comparison_from_elsewhere_is_not_followed_to_its_server(served, tmp_path):
     shutil.copytree(tmp_path / "results", tmp_path / "theirs/results")
     with pytest.raises(UserError, match="sets `base_url`"):
@@ -60,6 +75,6 @@ def test_the_column_that_was_measured_is_labelled(run_notebook, models, tickets,
     new.write_text("body,Subject\nabout the parcel,about the invoice\n")
     label_file(labeller, new, labelled)
     assert pd.read_csv(labelled).prediction.tolist() == ["billing"]
-    new.write_text("id,body\n1,about the invoice\n")
+    new.write_text("id,text\n1,about the invoice\n")
     with pytest.raises(UserError, match="of the column 'subject'"):
         label_file(labeller, new, labelled)

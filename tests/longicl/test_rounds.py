@@ -45,7 +45,7 @@ def test_rare_and_unseen_labels_are_handled_and_reported(toy):
     assert Counter(order(trial)) == {"a": 3, "b": 1}
     assert set(count_labels(trial.items.values())) == {"a", "b"}
     rare, unseen = benchmark.notices(3)
-    assert rare.endswith("'b' (1).") and unseen.endswith(": 'c'.")
+    assert rare.endswith(": 'b'.") and unseen.endswith(": 'c'.")
 
 
 def test_grouping_moves_the_same_examples_into_blocks_that_change_places(toy):

@@ -15,7 +15,11 @@ import pandas as pd
 import pyoxigraph as ox
 import pytest
 
+from icl_utils import load_dataset
 from icl_utils.errors import UserError
+from icl_utils.report import markup
+from icl_utils.report.texts import Finder
+from icl_utils.results import Results
 from icl_utils.runner import Chapter
 from icl_utils.runner.cli import main
 from icl_utils.runner.project import packaged
@@ -24,7 +28,14 @@ from icl_utils.written import RECORD, files_in
 SAMPLE = packaged() / "icl_utils/kbqa/sample"
 MINE = [
     *("results/compare/analysis.xlsx", "notebooks/mine.ipynb", ".build/notes.txt", ".lock"),
-    *("html/CNAME", "html/.git/HEAD", "html/_static/logo.svg", "store/x", "texts/a.txt"),
+    *(
+        "html/CNAME",
+        "html/.git/HEAD",
+        "html/_static/logo.svg",
+        "html/chapters/appendix.html",
+        "store/x",
+        "texts/a.txt",
+    ),
 ]
 
 
@@ -209,3 +220,19 @@ def test_ask_resumes_after_it_is_terminated(model, command, icl_book, tmp_path):
     icl_book(*ask, cwd=tmp_path)
     assert (tmp_path / "a.csv").read_bytes().startswith(begun) and not partial.exists()
     assert pd.read_csv(tmp_path / "a.csv").question.tolist() == questions
+
+
+@pytest.mark.parametrize(
+    "text", ["Zqx, Ann", "555-0101", "=a\nb", 'a "b"', "a sentence that is long"]
+)
+def test_a_table_with_any_private_text_is_recognised(text):
+    items = pd.DataFrame({"model": "m", "dataset": "d", "input": [text]})
+    finder = Finder(Results("c", items, datasets={"d": {"origin": "user"}}))
+    assert finder.finds(markup.caption("Errors", pd.DataFrame({"x": ["other", text]})))
+    assert not finder.finds(markup.caption("Scores", pd.DataFrame({"x": ["other", 1.5]})))
+
+
+def test_a_first_row_that_may_be_a_text_is_in_no_notice(tmp_path):
+    rows = ["zqx lost it,rare", *(f"a text {'x' * n},{'ab'[n % 2]}" for n in range(9))]
+    (tmp_path / "t.csv").write_text("\n".join(rows))
+    assert "zqx" not in str(load_dataset(tmp_path / "t.csv").notices)

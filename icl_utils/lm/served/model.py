@@ -46,6 +46,7 @@ class ServedModel(LanguageModel):
         self._store = None if store is None else Store(store)
         self._kept: dict[bytes, Any] = {}  # of a call that failed, so that its retry is free
         self._told: set[str] = set()
+        self._changed = False  # whether it was found to have other weights than the store's
         self._server = Server(name, base_url)
         self._dialect = Dialect(self._server, chat)
         self.abilities, self.notices = self._dialect.abilities, self._dialect.notices
@@ -68,6 +69,7 @@ class ServedModel(LanguageModel):
             | {
                 "path": "served",
                 "revision": self._server.answering or None,
+                "weights_changed": self._changed,
                 "refused_options": sorted(self._dialect.refused),
             }
         )
@@ -142,6 +144,7 @@ class ServedModel(LanguageModel):
             # A server that does not agree with itself shows nothing by differing from the store.
             if any(_same(job, now[key], again) for key, again in self._send(job, differ).items()):
                 self._outdated.add(sitting)
+                self._changed = True
                 announce(f"{self.name} no longer gives its stored answers, so it is asked again.")
             self._confirmed[sitting] += sum(not isinstance(a, Failure) for a in now.values())
         return {key: found[key] for key in found if sittings[key] not in self._outdated}
