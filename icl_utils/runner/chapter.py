@@ -17,6 +17,7 @@ import pandas as pd
 from icl_utils.data import load_dataset
 from icl_utils.errors import UserError
 from icl_utils.evidence import metrics
+from icl_utils.evidence.rows import complete
 from icl_utils.evidence.scores import Part
 from icl_utils.lm import LanguageModel
 from icl_utils.lm.progress import announce
@@ -78,7 +79,7 @@ class Chapter:
     def read(self, loader: Callable[..., Any] = load_dataset) -> None:
         """Load every dataset now, as `loader(source, data_dir, samples=, seed=, ...)`."""
         if not self._saved:
-            self._experiments.loader = loader
+            self._experiments.sources.loader = loader
             self._experiments.pairs()
 
     def first(self) -> tuple[LanguageModel, Any]:
@@ -162,7 +163,7 @@ class Chapter:
 
         found, sources = of(self._current())
         if not sources:  # perhaps all that it asks for is outdated
-            self._experiments.current(of(self.results)[1])
+            self._experiments.require_current(of(self.results)[1])
         basis = self._basis(sources)
         found = replace(found, basis=basis)
         if summary:
@@ -197,7 +198,7 @@ class Chapter:
             )
         needs = [needs] if isinstance(needs, Part) else needs
         basis = frozenset().union(*(part.scores.basis for part in (*tested, *needs)))
-        self._experiments.current([name for name, _ in basis])
+        self._experiments.require_current([name for name, _ in basis])
         if self._outdated(basis):
             raise UserError("These scores are of earlier rows. Run the cell that makes them again.")
         if pool:
@@ -252,7 +253,7 @@ class Chapter:
         experiments, results = self._experiments, self.results
         if experiments.plan:
             return experiments.plan.save(results.chapter)
-        experiments.current(list(experiments.records))
+        experiments.require_current(experiments.records)
         if not self._saved and not experiments.records:
             raise UserError(
                 "No experiment has run since this Chapter was made, so nothing was saved or "
@@ -284,11 +285,14 @@ class Chapter:
             raise UserError(f"{causes} The other models' results are saved.")
 
     def _current(self) -> Results:
-        if stale := self._experiments.outdated():
-            found = self._experiments.current()
-            announce(f"The rows of {', '.join(stale)} are left out until their cells run again.")
-            return found
-        return self.results
+        """The results, less the rows of experiments whose parameters or data have changed since."""
+        if not (stale := list(self._experiments.outdated())):
+            return self.results
+        if len(stale) == len(self._experiments.records):
+            self._experiments.require_current(stale)
+        announce(f"The rows of {', '.join(stale)} are left out until their cells run again.")
+        items = complete(self.results.items, "experiment")
+        return replace(self.results, items=self.results.items[~items["experiment"].isin(stale)])
 
     def _basis(self, names: Iterable[str]) -> frozenset[Any]:
         records = self._experiments.records

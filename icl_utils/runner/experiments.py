@@ -6,14 +6,13 @@ import os
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 import pandas as pd
 
-from icl_utils.data import Unavailable, load_dataset, published
+from icl_utils.data import Unavailable
 from icl_utils.errors import UserError
 from icl_utils.evidence.rows import as_table, joined
 from icl_utils.lm import LanguageModel
@@ -22,13 +21,13 @@ from icl_utils.results import Results, prompts
 from icl_utils.results.files import check_results, replacement_notice
 from icl_utils.runner import models, namespace
 from icl_utils.runner.counting import PLAN_VARIABLE, Plan
-from icl_utils.runner.parameters import DATA_OPTIONS, SHARED
+from icl_utils.runner.parameters import SHARED
 from icl_utils.runner.project import NAME_VARIABLE, default_out
 from icl_utils.runner.run import Record, Run
+from icl_utils.runner.sources import Sources, fingerprint, located
 
 # These say where and how fast, and change no row.
 _HARMLESS = {"out_dir", "preset", "saved_results", "concurrency", "scheduler", "worker_timeout"}
-_WORDS = {"name", *DATA_OPTIONS}  # options of a dataset that name no file
 _PATHS = ("models", "per_model", "datasets", "data_dir")
 
 
@@ -36,10 +35,9 @@ class Experiments:
     def __init__(self, results: Results, space: dict[str, Any]) -> None:
         self.results, self.space = results, space
         self.records: dict[str, Record] = {}
-        self.loader: Callable[..., Any] = load_dataset
+        self.sources, self.missing = Sources(), list[str]()  # and why some could not be had
         self.plan = Plan(Path(os.environ[PLAN_VARIABLE])) if PLAN_VARIABLE in os.environ else None
         self.values: dict[str, Any] = {}
-        self._loaded: dict[str, Any] = {}  # a dataset or why there is none, by how it was read
         self._revisions: dict[str, Any] = {}
         self._tokens: Counter[str] = Counter()
         self._told: set[str] = set()
@@ -50,9 +48,9 @@ class Experiments:
     def refresh(self) -> None:
         """Catch up with the notebook: its parameters cell may have run again, and cells gone."""
         values = namespace.current(self.space)
-        self.values = values | _located({n: values[n] for n in _PATHS if n in values})
+        self.values = values | located({n: values[n] for n in _PATHS if n in values})
         if own := self.values.get("per_model"):
-            self.values["per_model"] = {_located(model): changes for model, changes in own.items()}
+            self.values["per_model"] = {located(model): changes for model, changes in own.items()}
         deleted = namespace.cells(self.space).deleted
         for name in [name for name, record in self.records.items() if record.cells <= deleted]:
             del self.records[name]
@@ -68,25 +66,32 @@ class Experiments:
 
     def pairs(self) -> list[tuple[Any, Any]]:
         """Each model with each of its datasets, which are read if they have not been."""
-        pairs, before, self._loaded = [], self._loaded, {}
-        self.results.datasets, self.results.unavailable = {}, []
+        pairs, missing = {}, {}
+        self.results.datasets = {}
         for model in self.settings()["models"]:
-            found = [
-                self._dataset(s, before) for s in self.settings(models.name_of(model))["datasets"]
-            ]
-            # Two missing datasets can fall back to one sample.
-            pairs += [
-                (model, data) for data in {d.name: d for d in found if d is not None}.values()
-            ]
-        if self.missing and not pairs:
-            raise Unavailable("\n".join(self.missing))
-        for missing in self.missing:
-            self.tell(f"{missing} Until then, its claims are `not tested`.")
-        return pairs
-
-    @property
-    def missing(self) -> list[str]:
-        return [str(found) for found in self._loaded.values() if isinstance(found, Unavailable)]
+            for source in self.settings(name := models.name_of(model))["datasets"]:
+                if isinstance(data := self.sources.read(source, self.settings()), Unavailable):
+                    missing[str(data)] = (
+                        Path(source).name if isinstance(source, str) else "a dataset"
+                    )
+                    continue
+                pairs[name, data.name] = model, data  # two missing ones may fall back to one sample
+                about = data.describe() | {"known_as": getattr(data, "known_as", None)}
+                if self.results.datasets.setdefault(data.name, about) != about:
+                    raise UserError(
+                        f"Two different datasets are called {data.name}. Rename one file."
+                    )
+                for notice in about.get("notices", []):
+                    self.tell(f"{data.name}: {notice}")
+        self.missing, self.results.unavailable = (
+            list(missing),
+            list(dict.fromkeys(missing.values())),
+        )
+        if missing and not pairs:
+            raise Unavailable("\n".join(missing))
+        for cause in missing:
+            self.tell(f"{cause} Until then, its claims are `not tested`.")
+        return list(pairs.values())
 
     def model(self, model: Any) -> LanguageModel:
         options, store = models.options_of(self.settings(models.name_of(model))), self.out / "store"
@@ -194,26 +199,17 @@ class Experiments:
         }
         return {name: changed for name, changed in changes.items() if changed}
 
-    def current(self, needed: Collection[str] | None = None) -> Results:
-        """The results without outdated rows. Refuses if only such rows, or any of `needed`, are."""
-        if not (stale := self.outdated()):
-            return self.results
-        changed = _quoted(sorted({key for keys in stale.values() for key in keys}))
-        if blocking := [name for name in stale if name in (needed or ())] or (
-            list(stale) if len(stale) == len(self.records) else []
-        ):
+    def require_current(self, names: Collection[str]) -> None:
+        if stale := {name: changed for name, changed in self.outdated().items() if name in names}:
             raise UserError(
-                f"{changed} changed after {_quoted(blocking)} ran. Run those cells again "
-                "(finished work is kept), or put it back."
+                f"{_quoted(sorted(set().union(*stale.values())))} changed after {_quoted(stale)} "
+                "ran. Run those cells again (finished work is kept), or put it back."
             )
-        items = self.results.items
-        kept = ~items.get("experiment", pd.Series(index=items.index)).isin(list(stale))
-        return replace(self.results, items=items[kept])
 
     def _inputs(self) -> dict[str, Any]:
         """A fingerprint of each parameter and dataset."""
         found = {
-            n: _fingerprint(value) for n, value in self.settings().items() if n not in _HARMLESS
+            n: fingerprint(value) for n, value in self.settings().items() if n not in _HARMLESS
         }
         return found | {n: data.get("fingerprint") for n, data in self.results.datasets.items()}
 
@@ -268,80 +264,6 @@ class Experiments:
             self.results.models.setdefault(model, {"name": model})
             models.release(keep=left)
             announce(f"{model} failed, and the other models go on: {cause}")
-
-    def _dataset(self, source: Any, before: dict[str, Any]) -> Any:
-        settings = self.settings()
-        options = {name: settings[name] for name in DATA_OPTIONS if settings[name] is not None}
-        key = _fingerprint([source, settings["data_dir"], options, self._loader_options()])
-        if NAME_VARIABLE not in os.environ:  # one command keeps to the files as it found them
-            key += repr(list(_stamps([source, self._loader_options()], settings["data_dir"])))
-        if key not in self._loaded:
-            options |= self._loader_options()
-            try:
-                known = key in before
-                self._loaded[key] = (
-                    before[key] if known else self.loader(source, settings["data_dir"], **options)
-                )
-            except Unavailable as error:
-                self._loaded[key] = error
-        if isinstance(data := self._loaded[key], Unavailable):
-            name = Path(source).name if isinstance(source, str) else "a dataset"
-            self.results.unavailable = list(dict.fromkeys([*self.results.unavailable, name]))
-            return None
-        described = data.describe() | {"known_as": getattr(data, "known_as", None)}
-        if self.results.datasets.setdefault(data.name, described) != described:
-            raise UserError(f"Two different datasets are called {data.name}. Rename one file.")
-        for notice in described.get("notices", []):
-            self.tell(f"{data.name}: {notice}")
-        return data
-
-    def _loader_options(self) -> dict[str, Any]:
-        """The chapter's own parameters that its loader has a keyword for."""
-        wanted = [
-            p
-            for p in inspect.signature(self.loader).parameters.values()
-            if p.kind is p.KEYWORD_ONLY
-        ]
-        return {
-            p.name: self.values[p.name] for p in wanted if p.name in self.values.keys() - SHARED
-        }
-
-
-def _located(value: Any) -> Any:
-    """With each name of a file made whole, if the file lies in the project's folder and not here.
-
-    A kernel starts in its notebook's folder, and a command in the project's.
-    """
-    if isinstance(value, dict):
-        return {key: inner if key in _WORDS else _located(inner) for key, inner in value.items()}
-    if isinstance(value, list | tuple):
-        return type(value)(map(_located, value))
-    if isinstance(value, str) and value and not os.path.exists(value):
-        path = default_out().parent / value
-        if os.path.exists(path) and not published.find(value):  # whose folder may lie there
-            return str(path)
-    return value
-
-
-def _fingerprint(value: Any) -> str:
-    def identity(other: Any) -> Any:
-        if isinstance(other, pd.DataFrame):  # it may be edited in place
-            return int(pd.util.hash_pandas_object(other.astype(str)).sum())
-        return str(other) if isinstance(other, Path) else id(other)
-
-    return json.dumps(value, default=identity, skipkeys=True)
-
-
-def _stamps(source: Any, data_dir: str | None) -> Iterator[tuple[int, int]]:
-    """The size and time of change of each file that a source names."""
-    if isinstance(source, dict | list | tuple):
-        for inner in source.values() if isinstance(source, dict) else source:
-            yield from _stamps(inner, data_dir)
-    elif isinstance(source, str | Path) and source:
-        for root in filter(None, (".", data_dir or os.environ.get("ICL_BOOK_DATA"))):
-            path = Path(os.path.expanduser(root), os.path.expanduser(source))
-            for file in filter(os.path.isfile, path.rglob("*") if os.path.isdir(path) else [path]):
-                yield file.stat().st_size, file.stat().st_ctime_ns
 
 
 def _same(first: list[pd.DataFrame], second: list[pd.DataFrame]) -> bool:

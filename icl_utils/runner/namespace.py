@@ -88,6 +88,10 @@ def _after_cell(shell: Any, result: Any) -> None:
     names, known = [], cells(space)
     for statement in ast.parse(source).body:
         match statement:
+            case ast.Assign(targets=[ast.Name(name)], value=ast.Call() | ast.Subscript()) if (
+                isinstance(space.get(name), str) and name not in SHARED
+            ):
+                continue  # a text that is looked up may be a key, and parameters are published
             case ast.AnnAssign(target=ast.Name(name)) | ast.Assign(targets=[ast.Name(name)]):
                 names.append(name)
     if source.startswith("# Parameters\n") and known.parameters and not running_cell():

@@ -131,6 +131,7 @@ def test_an_interrupted_experiment_is_never_taken_for_finished(lab):
 
 def test_a_model_is_loaded_once_and_scratch_names_are_not_saved(lab):
     lab.run('note: str = "secret"; first = lm')
+    lab.run(lab.source("lengths: ") + "\nkey = 'SECRET'.lower()")
     lab.again("Chapter(", "lm, data", "@chapter.experiment", "chapter.save")
     assert lab.run("lm is first") == "True"
     assert "secret" not in json.dumps(lab.saved("run.json"))
