@@ -147,6 +147,26 @@ def test_a_redirect_keeps_the_query_and_the_login_stays_with_its_server(serve, c
     assert moved[0][2] == requests[0][2]
 
 
+def test_a_key_that_a_redirect_repeats_goes_to_no_other_server(serve):
+    other, moved = serve()
+    host, _ = serve((307, {"Location": f"http://{other}/b?graph=g&key=k&page=2"}))
+    open_kb(f"http://{host}/a?graph=g&key=k", conventions=STATED)
+    assert moved[0][0] == "/b?graph=g&page=2"
+
+
+def test_endless_redirects_are_reported(serve):
+    host, _ = serve(*[(302, {"Location": "/again"})] * 20)
+    with pytest.raises(EndpointDown, match="redirects without end"):
+        open_kb(f"http://{host}/")
+
+
+def test_an_address_may_have_any_letters_and_a_token_for_its_login(serve):
+    host, requests = serve()
+    open_kb(f"http://token@{host}/a b?graph=é", conventions=STATED)
+    ((path, headers, _),) = requests
+    assert (path, headers["Authorization"]) == ("/a%20b?graph=%C3%A9", "Basic dG9rZW46")
+
+
 def test_no_message_shows_the_password(serve):
     host, _ = serve((401, {}))
     with pytest.raises(EndpointDown, match="login") as caught:

@@ -1,20 +1,22 @@
-"""A SPARQL endpoint, which may be shared with others.
-
-It is asked through requests: SPARQLWrapper's urllib drops a POST's query at a redirect, and sends
-the password on to whichever host the redirect names.
-"""
+"""A SPARQL endpoint, which may be shared with others."""
 
 import os
 import re
+import ssl
 import time
 from base64 import b64encode
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
-from urllib.parse import quote, unquote, urljoin, urlsplit
+from http.client import HTTPException, HTTPMessage
+from typing import Any, NamedTuple
+from urllib.error import HTTPError
+from urllib.parse import quote, unquote, urlsplit
+from urllib.request import HTTPRedirectHandler, HTTPSHandler, Request, build_opener
 
 import requests
+import tenacity
 import urllib3
+from SPARQLWrapper import JSON, POST, SPARQLWrapper
 
 from icl_utils import __version__
 from icl_utils.addresses import HIDDEN, public_query
@@ -30,9 +32,41 @@ from icl_utils.kbqa.graph.stores import (
 from icl_utils.lm.progress import announce
 
 RETRIES, LONGEST_WAIT = 5, 120  # seconds
-_REDIRECTS = 5
 _BUSY = (429, 502, 503)
-_HEADERS = {"Accept": "application/sparql-results+json", "User-Agent": f"icl-book/{__version__}"}
+
+
+class _Redirects(HTTPRedirectHandler):
+    """urllib's own drops a POST's query, and sends the password on to whichever host is named."""
+
+    def redirect_request(self, request: Request, *reply: Any) -> Request | None:
+        target, headers = urlsplit(reply[-1]), dict(request.headers)
+        # A redirect often leaves out the address's own settings, such as its graph.
+        own = urlsplit(request.full_url).query
+        settings = (target.query or own).split("&")
+        if requests.Session().should_strip_auth(request.full_url, target.geturl()):
+            headers.pop("Authorization", None)
+            secret = {pair.partition("=")[0] for pair in _keys(own)}
+            settings = [pair for pair in settings if pair.partition("=")[0] not in secret]
+        address = target._replace(query="&".join(settings)).geturl()
+        return Request(address, request.data, headers) if target.scheme != "ftp" else None
+
+
+class _Client(SPARQLWrapper):
+    """SPARQLWrapper with our redirects. It has no setting for them, so the sending is replaced."""
+
+    _opener = build_opener(_Redirects, HTTPSHandler(context=ssl.create_default_context()))
+
+    def _query(self) -> tuple[Any, str]:
+        try:
+            return self._opener.open(self._createRequest(), timeout=self.timeout), JSON
+        except HTTPError as refusal:  # it is a reply too, with a status and a body
+            return refusal, JSON
+
+
+class _Reply(NamedTuple):
+    status: int
+    headers: HTTPMessage
+    body: bytes
 
 
 class Endpoint:
@@ -43,7 +77,7 @@ class Endpoint:
                 raise ValueError  # the start of the password would be taken for the host
             self.host = parts.netloc.rpartition("@")[2]
             self.url = parts._replace(netloc=self.host).geturl()
-            requests.Request("POST", self.url).prepare()
+            self._escaped_url = str(requests.Request("POST", self.url).prepare().url)
         except KeyError as error:
             raise UserError(f"The endpoint's address needs the variable {error}. Set it.") from None
         except ValueError:
@@ -51,15 +85,12 @@ class Endpoint:
                 "The endpoint's address is not a URL. In a password, write / as %2F and # as %23."
             ) from None
         self.timeout, self.where = timeout, f"The endpoint at {self.host}"
-        self.session = requests.Session()
-        self.session.headers.update(_HEADERS)
-        login = [unquote(part or "").encode() for part in (parts.username, parts.password)]
-        self.auth = tuple(login) if parts.username else None
+        login = f"{unquote(parts.username or '')}:{unquote(parts.password or '')}"
+        self._login = b64encode(login.encode()).decode() if parts.username else ""
         # A server may repeat these in an error.
-        keys = set(parts.query.split("&")) - set(public_query(parts.query).split("&"))
-        secrets = [parts.password or parts.username, *(key.split("=", 1)[-1] for key in keys)]
+        keys = [pair.split("=", 1)[-1] for pair in _keys(parts.query)]
+        secrets = [parts.password or parts.username, self._login, *keys]
         self._secrets = {s for secret in secrets if secret for s in (secret, unquote(secret))}
-        self._secrets |= {b64encode(b":".join(login)).decode()} if self.auth else set()
 
     def select(self, query: str) -> list[tuple[Term, ...]]:
         rows, capped = self._ask(query)
@@ -94,22 +125,24 @@ class Endpoint:
             ) from None
 
     def _ask(self, query: str) -> tuple[list[tuple[Term, ...]], bool]:
-        reply, body = self._patiently(query)
-        detail = "" if reply.ok else self._said(body[:4_000].decode(errors="replace"))
+        status, headers, body = self._patiently(query)
+        detail = "" if status < 300 else self._said(body[:4_000].decode(errors="replace"))
         late = re.search("timed out|timeout|time limit|execution time", detail, re.IGNORECASE)
         # Virtuoso sends partial answers as a success.
-        if late or reply.status_code == 504 or reply.headers.get("x-sql-state") == "S1TAT":
+        if late or status == 504 or headers.get("x-sql-state") == "S1TAT":
             raise QueryTimedOut(f"{self.where} ran out of time on a query.")
-        if reply.status_code == 401:
+        if status == 401:
             raise EndpointDown(
                 f"{self.where} wants a valid login. Give it as https://user:password@host/path."
             )
-        if not reply.ok:
-            raise QueryFailed(f"{self.where} refused a query ({reply.status_code}): {detail}")
+        if status >= 400:
+            raise QueryFailed(f"{self.where} refused a query ({status}): {detail}")
+        if status >= 300:
+            raise EndpointDown(f"{self.where} redirects without end. Check its address.")
         try:
-            return read_results(body), "x-sparql-maxrows" in reply.headers
+            return read_results(body), "x-sparql-maxrows" in headers
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-            if isinstance(error, ValueError) and "json" in reply.headers.get("content-type", ""):
+            if isinstance(error, ValueError) and "json" in headers.get("content-type", ""):
                 raise ReplyCut(f"{self.where} sent a reply that stops short.") from None
             raise QueryFailed(
                 f"{self.host} did not reply with SPARQL results. Check the endpoint's address."
@@ -120,61 +153,70 @@ class Endpoint:
             words = words.replace(secret, HIDDEN) if len(secret) > 2 else words
         return " ".join(words.split())[:300]
 
-    def _patiently(self, query: str) -> tuple[requests.Response, bytes]:
-        """Waits as long as a busy endpoint asks, or else twice as long each time."""
-        for attempt in range(RETRIES + 1):
-            reply, body = self._following(query)
-            if reply.status_code not in _BUSY:
-                return reply, body
-            try:
-                wait = urllib3.Retry().parse_retry_after(reply.headers["retry-after"])
-            except (KeyError, urllib3.exceptions.InvalidHeader):
-                wait = 2**attempt
-            if wait > LONGEST_WAIT or attempt == RETRIES:
-                break
-            if wait > 2:
-                announce(f"{self.where} is busy. Trying again in {wait:.0f} s.")
-            time.sleep(wait)
-        raise EndpointDown(
-            f"{self.where} is busy ({reply.status_code}) after {attempt + 1} request(s). "
-            f"Try again in {max(wait, 60):.0f} s or later."
-        )
+    def _patiently(self, query: str) -> _Reply:
+        def tell(state: tenacity.RetryCallState) -> None:
+            if state.upcoming_sleep > 2:
+                announce(f"{self.where} is busy. Trying again in {state.upcoming_sleep:.0f} s.")
 
-    def _following(self, query: str) -> tuple[requests.Response, bytes]:
-        address, auth = self.url, self.auth
-        for _ in range(_REDIRECTS):
-            reply, body = self._post(address, query, auth)
-            if not reply.is_redirect:
-                return reply, body
-            target = urlsplit(urljoin(address, reply.headers["location"]))
-            # A redirect often leaves out the address's own settings, such as its graph.
-            settings = urlsplit(address).query
-            if self.session.should_strip_auth(address, target.geturl()):
-                auth, settings = None, public_query(settings)
-            address = target._replace(query=target.query or settings).geturl()
-        raise EndpointDown(f"{self.where} redirects without end. Check its address.")
-
-    def _post(self, address: str, query: str, auth: Any) -> tuple[requests.Response, bytes]:
-        deadline, parts = time.monotonic() + self.timeout, []
-        late = QueryTimedOut(f"{self.where} gave no reply in {self.timeout:g} s. Raise `timeout`.")
-        options = {"auth": auth, "timeout": self.timeout, "allow_redirects": False, "stream": True}
-        try:
-            with self.session.post(address, {"query": query}, **options) as reply:
-                while part := reply.raw.read1(2**16, decode_content=True):
-                    parts.append(part)
-                    if time.monotonic() > deadline:
-                        raise late
-                return reply, b"".join(parts)
-        except (requests.ReadTimeout, urllib3.exceptions.ReadTimeoutError):
-            raise late from None
-        except requests.exceptions.SSLError as error:
+        def give_up(state: Any) -> None:
             raise EndpointDown(
-                f"{self.where} failed the check of its certificate: {self._said(str(error))}"
+                f"{self.where} is busy ({state.outcome.result().status}) after "
+                f"{state.attempt_number} request(s). "
+                f"Try again in {max(state.upcoming_sleep, 60):.0f} s or later."
+            )
+
+        return tenacity.Retrying(
+            retry=tenacity.retry_if_result(lambda reply: reply.status in _BUSY),
+            wait=_wait,
+            stop=lambda s: s.attempt_number > RETRIES or s.upcoming_sleep > LONGEST_WAIT,
+            before_sleep=tell,
+            retry_error_callback=give_up,
+        )(self._post, query)
+
+    def _post(self, query: str) -> _Reply:
+        client = _Client(self._escaped_url, returnFormat=JSON, agent=f"icl-book/{__version__}")
+        client.setMethod(POST)
+        client.setOnlyConneg(True)
+        client.setQuery(query)
+        client.timeout = self.timeout  # type: ignore[assignment]  # setTimeout drops fractions
+        if self._login:  # setCredentials sends nothing for a token with no password
+            client.addCustomHttpHeader("Authorization", f"Basic {self._login}")
+        deadline, reply, body = time.monotonic() + self.timeout, None, bytearray()
+        try:
+            with client.query().response as reply:
+                while part := reply.read1(2**16):
+                    body += part
+                    if time.monotonic() > deadline:
+                        raise TimeoutError
+                if not reply.length:  # of what was announced, and has not come
+                    return _Reply(reply.status, reply.headers, bytes(body))
+        except TimeoutError:
+            raise QueryTimedOut(
+                f"{self.where} gave no reply in {self.timeout:g} s. Raise `timeout`."
             ) from None
-        except requests.RequestException:
-            raise EndpointDown(f"{self.where} cannot be reached. Is it running?") from None
-        except urllib3.exceptions.HTTPError:
-            raise ReplyCut(f"{self.where} sent a reply that stops short.") from None
+        except (OSError, HTTPException, ValueError) as error:
+            if isinstance(getattr(error, "reason", None), ssl.SSLError):
+                raise EndpointDown(
+                    f"{self.where} failed the check of its certificate: {self._said(str(error))}"
+                ) from None
+            if reply is None:
+                raise EndpointDown(f"{self.where} cannot be reached. Is it running?") from None
+        raise ReplyCut(f"{self.where} sent a reply that stops short.")
+
+
+def _wait(state: Any) -> float:
+    """As long as a busy endpoint asks, or else twice as long each time."""
+    try:
+        return urllib3.Retry().parse_retry_after(
+            state.outcome.result().headers["retry-after"] or ""
+        )
+    except urllib3.exceptions.InvalidHeader:
+        return 2 ** (state.attempt_number - 1)
+
+
+def _keys(query: str) -> list[str]:
+    """The settings of an address that may be secret."""
+    return [pair for pair in query.split("&") if not public_query(pair)]
 
 
 def _from_environment(variable: re.Match[str]) -> str:
