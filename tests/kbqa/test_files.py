@@ -171,7 +171,7 @@ def test_a_table_is_read_in_batches(save, monkeypatch):
     monkeypatch.setattr("icl_utils.kbqa.graph.files._BATCH", 2)
     kb = open_kb(save("g.txt", "a|n|95\nb|n|1.2e3\nc|n|unknown\nd|n|1,500\ne|n|95\n"))
     assert kb.execute("(ARGMAX (gt n 0) n)") == {"b"} and kb.execute("(JOIN n 95)") == {"a", "e"}
-    assert "row 4: '1,500'" in kb.notices[0]
+    assert "row 4: the object" in kb.notices[0] and "1,500" not in kb.notices[0]
 
 
 @pytest.mark.parametrize(
