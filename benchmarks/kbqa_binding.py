@@ -24,11 +24,11 @@ from icl_utils.kbqa.forms.sparql import Exclusion
 from icl_utils.kbqa.forms.tree import Part, Relation, relations, rewrite
 from icl_utils.kbqa.graph import names
 from icl_utils.kbqa.graph.ontology import read_ontology
+from icl_utils.kbqa.graph.retrieval import Embedder, SchemaIndex
 from icl_utils.kbqa.method.answering import answer
 from icl_utils.kbqa.method.binder import Limits
 from icl_utils.kbqa.method.kb import KnowledgeBase
 from icl_utils.kbqa.method.questions import Question
-from icl_utils.kbqa.method.retrieval import Embedder, SchemaIndex
 from icl_utils.lm import load_encoder
 from icl_utils.seeds import rng
 
@@ -77,10 +77,10 @@ def last_segment(node: Part) -> Part:
 
 
 def retrieval(root: Path, encoder: Embedder | None) -> None:
-    index = SchemaIndex(read_ontology(root / "ontology").roles, encoder=encoder)
+    index = SchemaIndex(read_ontology(root / "ontology").roles)
     for split in ("train", "dev", "dev_hard"):
         found = [
-            id in index.top(id.rpartition(".")[2], question.text, 10)
+            id in index.top(id.rpartition(".")[2], question.text, 10, encoder=encoder)
             for question in read_grailqa(root / f"grailqa/{split}.json")
             for id in relations(question.draft)
         ]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from scipy.special import softmax
 
 from icl_utils.errors import UserError
-from icl_utils.kbqa.forms.tree import Entity, Form, Name, Part, as_path, entities, rewrite
+from icl_utils.kbqa.forms.tree import Entity, Form, Name, as_path, entities, swapped
 from icl_utils.kbqa.forms.values import as_number
 from icl_utils.kbqa.graph.files import plain
 from icl_utils.kbqa.graph.stores import QueryFailed
@@ -178,16 +178,14 @@ class Answerer:
         forms = sorted(forms, key=ranker.changes_of_role)
         forms += [] if all(kinds) else self._drafted(question, exemplars, 1)
         forms += candidates.from_exemplars(ranker, exemplars, question, topics)
-        offer = Offer(masked(question, topics[: len(set(entities(exemplars[-1].draft)))]), {})
-        for form in dict.fromkeys(forms):
-            if not candidates.is_degenerate(form):
-                offer.forms.setdefault(self.kb.vocabulary.wording(form), []).append(form)
+        offered = self.kb.vocabulary.by_wording(f for f in forms if not candidates.is_degenerate(f))
+        offer = Offer(_masked_for(exemplars[-1].draft, question, topics), offered)
         (scores,) = ranker.scores(self.lm, exemplars, [offer])
         if isinstance(scores, str):
             raise _unanswered(scores)
         merits = {}
         for wording, score in scores.items():
-            first, *alike = offer.forms[wording]
+            first, *alike = offered[wording]
             answered = (f for f in (first, *alike) if alike and self.kb.has_members(f))
             form = next(answered, first)
             merits[form] = score + COVERAGE_WEIGHT * math.log(
@@ -210,15 +208,12 @@ class Answerer:
 
     def _by_name(self, form: Form) -> Form:
         """The binder picks one of the entities that share a name, but the user may mean any."""
-
-        def name(part: Part) -> Part:
-            label = self.kb.labels([part.id])[part.id] if isinstance(part, Entity) else ""
-            return Name(label) if label and len(self.kb.named(label)) > 1 else part
-
-        return rewrite(form, name)
+        labels = self.kb.labels(e.id for e in entities(form) if isinstance(e, Entity))
+        shared = {id: name for id, name in labels.items() if name and len(self.kb.named(name)) > 1}
+        return swapped(form, {Entity(id): Name(name) for id, name in shared.items()})
 
     def _coverage(self, question: str, topics: list[Topic], form: Form) -> float:
-        return self._cues.coverage(masked(question, topics[: len(set(entities(form)))]), form)
+        return self._cues.coverage(_masked_for(form, question, topics), form)
 
     def _homonyms(self, form: Form) -> list[str]:
         names = [entity.text for entity in entities(form) if isinstance(entity, Name)]
@@ -228,6 +223,10 @@ class Answerer:
             for name in names
             if self.kb.conventions.name and len(ids := self.kb.named(name)) > 1
         ]
+
+
+def _masked_for(form: Form, question: str, topics: list[Topic]) -> str:
+    return masked(question, topics[: len(set(entities(form)))])
 
 
 def _order(label: str) -> tuple[bool, Decimal, str]:

@@ -5,9 +5,9 @@ import pytest
 
 from icl_utils.kbqa import Limits, open_kb
 from icl_utils.kbqa.forms.tree import Name
+from icl_utils.kbqa.graph.retrieval import SchemaIndex
 from icl_utils.kbqa.method.answering import Attempt, Outcome, answer
 from icl_utils.kbqa.method.binder import Binding
-from icl_utils.kbqa.method.retrieval import SchemaIndex
 from icl_utils.lm import load_encoder
 
 
@@ -102,7 +102,7 @@ def test_a_marked_topic_replaces_a_miscopied_one(films):
 def test_the_hybrid_score_is_dense_plus_a_tenth_of_bm25():
     ids = ["a.spouse", "a.height"]
     sparse = SchemaIndex(ids).top("height", "", 2)
-    hybrid = SchemaIndex(ids, encoder=lambda texts: np.ones((len(texts), 2))).top("height", "", 2)
+    hybrid = SchemaIndex(ids).top("height", "", 2, encoder=lambda texts: np.ones((len(texts), 2)))
     assert hybrid == pytest.approx({"a.height": 2 + 0.1 * sparse["a.height"], "a.spouse": 2})
 
 

@@ -14,9 +14,9 @@ from icl_utils.kbqa.benchmarks.readers import read_grailqa, read_webqsp
 from icl_utils.kbqa.forms.parsing import parse
 from icl_utils.kbqa.forms.tree import And, Class, Join, Relation, relations, rewrite
 from icl_utils.kbqa.graph.ontology import read_ontology
+from icl_utils.kbqa.graph.retrieval import SchemaIndex
 from icl_utils.kbqa.method.answering import answer
 from icl_utils.kbqa.method.finding import FormFinder
-from icl_utils.kbqa.method.retrieval import SchemaIndex
 
 
 @pytest.fixture(scope="module")

@@ -49,7 +49,7 @@ def parse(text: str, operations: Mapping[str, Relation] | None = None) -> Form:
     reader = _Reader(text, operations or {})
     if reader.peek() != "(" and not _OPERATION.match(text, reader.at):
         raise reader.error("'(' and an operator, as in (JOIN (R directed_by) [Kismet])")
-    form = reader.members(depth=0)
+    form = reader.operation(depth=0)
     if reader.peek():
         raise reader.error("the end")
     if sum(isinstance(node, Superlative) for node in walk(form)) > MAX_SUPERLATIVES:
@@ -121,26 +121,24 @@ class _Reader:
         self.check(depth)
         if self.peek() == "[":
             return Name(self.enclosed())
-        if self.peek() == "(":
-            self.at += 1
-            form = self.application(self.take(_ATOM, "an operator")[0], depth + 1)
-        elif match := _OPERATION.match(self.text, self.at) if depth == 0 else None:
-            form = self.operation(match, depth + 1)
-        else:
+        if self.peek() != "(":
             return Class(self.identifier("a class or a form"))
+        self.at += 1
+        form = self.application(self.take(_ATOM, "an operator")[0], depth + 1)
         self.close()
         return form
 
-    def operation(self, match: re.Match[str], depth: int) -> Form:
-        self.check(depth)
+    def operation(self, depth: int) -> Form:
+        """Any number of nested operations, around what JOIN may take."""
+        self.peek()
+        if not (match := _OPERATION.match(self.text, self.at)):
+            return self.target(depth)
+        self.check(depth + 1)
         self.at = match.end()
         relation = self.operations.get(match[1], Relation(match[1], reverse=True))
-        self.peek()
-        if inner := _OPERATION.match(self.text, self.at):
-            target = self.operation(inner, depth + 1)
-            self.close()
-            return Join(relation, target)
-        return Join(relation, self.target(depth))
+        form = Join(relation, self.operation(depth + 1))
+        self.close()
+        return form
 
     def application(self, operator: str, depth: int) -> Form:
         match operator.upper():

@@ -165,9 +165,13 @@ def entities(form: Form) -> tuple[Entity | Name, ...]:
     return tuple(node for node in walk(form) if isinstance(node, Entity | Name))
 
 
+def steps(form: Form) -> tuple[Relation, ...]:
+    """Every relation with its direction, outermost first."""
+    return as_path(form)[::-1] or tuple(node for node in walk(form) if isinstance(node, Relation))
+
+
 def relations(form: Form) -> tuple[str, ...]:
-    steps = as_path(form)[::-1] or [node for node in walk(form) if isinstance(node, Relation)]
-    return tuple([step.id for step in steps])
+    return tuple([step.id for step in steps(form)])
 
 
 @_remembered
@@ -187,26 +191,27 @@ def frame(form: Form) -> str:
 @_remembered
 def shape(form: Form) -> str:
     """What remains when only the entities are masked: the same question about anything."""
-    return str(rewrite(form, lambda part: Name("X") if isinstance(part, Entity | Name) else part))
+    return str(swapped(form, dict.fromkeys(entities(form), Name("X"))))
+
+
+def swapped(form: Form, changes: Mapping[Any, Part]) -> Form:
+    """The form with other parts in the place of some."""
+    return rewrite(form, lambda part: changes.get(part, part)) if changes else form
 
 
 def renamed(form: Form, names: Mapping[str, str]) -> Form:
     """The form with other names for some of its relations."""
-
-    def rename(part: Part) -> Part:
-        if isinstance(part, Relation):
-            return Relation(names.get(part.id, part.id), part.reverse)
-        return part
-
-    return rewrite(form, rename) if names else form
+    return swapped(
+        form, {s: Relation(names[s.id], s.reverse) for s in steps(form) if s.id in names}
+    )
 
 
 def as_path(form: Form) -> tuple[Relation, ...]:
     """The steps outwards from the entity of a chain of JOINs; empty for any other form."""
-    steps: tuple[Relation, ...] = ()
+    path: tuple[Relation, ...] = ()
     while isinstance(form, Join):
-        steps, form = (form.relation, *steps), form.target
-    return steps if isinstance(form, Entity | Name) else ()
+        path, form = (form.relation, *path), form.target
+    return path if isinstance(form, Entity | Name) else ()
 
 
 def follow(start: Form, path: tuple[Relation, ...]) -> Form:

@@ -8,8 +8,7 @@ import shutil
 import time
 import unicodedata
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -51,20 +50,17 @@ def file_digest(path: Path) -> str:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
 
 
-@contextmanager
-def building(target: Path) -> Iterator[Path | None]:
-    """A place to build `target` in, so that it appears whole or not at all; None if it is there."""
+def build_once(target: Path, build: Callable[[Path], None]) -> None:
+    """Unless the folder `target` is there, `build` fills it. It appears whole or not at all."""
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(target.parent / "lock"):
-            if target.exists():
-                yield None
-                return
-            draft = target.parent / "unfinished"
-            shutil.rmtree(draft, ignore_errors=True)
-            draft.mkdir()
-            yield draft
-            draft.rename(target)
+            if not target.exists():
+                draft = target.parent / "unfinished"
+                shutil.rmtree(draft, ignore_errors=True)
+                draft.mkdir()
+                build(draft)
+                draft.rename(target)
     except OSError as error:
         raise UserError(
             f"Cannot write the graph's index in {target.parent} ({error}). "
@@ -76,12 +72,14 @@ def index(paths: Sequence[Path], encoding: str | None = None) -> tuple[Path, lis
     """The folder that holds these files' store, and what was skipped in reading them."""
     home = cache_folder() / "graphs" / digest(*(str(path.resolve()) for path in paths))
     folder = home / digest(INDEX_VERSION, encoding, *map(file_digest, paths))
-    with building(folder) as draft:
-        if draft:
-            (draft / "notices.json").write_text(json.dumps(_load(paths, draft / "store", encoding)))
-            for outdated in home.iterdir():
-                if outdated.is_dir() and outdated != draft:
-                    shutil.rmtree(outdated, ignore_errors=True)
+
+    def build(draft: Path) -> None:
+        (draft / "notices.json").write_text(json.dumps(_load(paths, draft / "store", encoding)))
+        for outdated in home.iterdir():
+            if outdated.is_dir() and outdated != draft:
+                shutil.rmtree(outdated, ignore_errors=True)
+
+    build_once(folder, build)
     return folder, json.loads((folder / "notices.json").read_text())
 
 

@@ -11,10 +11,11 @@ from urllib.parse import unquote
 from icl_utils.kbqa.forms.conventions import BLANK, VALUE, Conventions, local_name
 from icl_utils.kbqa.forms.parsing import parse
 from icl_utils.kbqa.forms.sparql import Compiler, Exclusion, text_literals
-from icl_utils.kbqa.forms.tree import Form, Join, Name, Relation, entities, renamed
+from icl_utils.kbqa.forms.tree import XSD, Entity, Form, Join, Name, Relation, entities, renamed
 from icl_utils.kbqa.graph import adjacency, files, names, vocabulary
 from icl_utils.kbqa.graph.endpoint import Endpoint
 from icl_utils.kbqa.graph.ontology import Ontology
+from icl_utils.kbqa.graph.retrieval import SchemaIndex
 from icl_utils.kbqa.graph.stores import Embedded, Term, TripleStore
 from icl_utils.written import cache_folder
 
@@ -22,7 +23,6 @@ _DIRECT_CLAIM = "http://wikiba.se/ontology#directClaim"
 _CHUNK = 200  # ids in one query
 _MOST_LINKS = 2_000
 _CACHED_QUERIES = 4_096
-_INTEGER = "http://www.w3.org/2001/XMLSchema#integer"
 
 
 class Graph:
@@ -51,7 +51,7 @@ class Graph:
         names = self.conventions.naming("?o") or "?s ?r ?o"
         names += " FILTER(isIRI(?s) && !isBlank(?o))"
         text = "CONCAT(STR(?s), STR(?o))"
-        number = f'<{_INTEGER}>(CONCAT("1", SUBSTR(REPLACE(MD5({text}), "[a-f]", ""), 1, 6)))'
+        number = f'<{XSD}integer>(CONCAT("1", SUBSTR(REPLACE(MD5({text}), "[a-f]", ""), 1, 6)))'
         # With a surface map, no name comes from the endpoint.
         total = "COUNT(*)" if self.popularity else f"SUM({number})"
         with self.backend.scanning("Finding entities by name takes an index of all names"):
@@ -108,6 +108,20 @@ class Graph:
         query = f"SELECT DISTINCT ?s WHERE {{ {options} FILTER(isIRI(?s)) }}"
         return sorted(self._text(term) for (term,) in self.select(query))
 
+    def entities_like(self, name: str) -> list[str]:
+        """The entities of this name, else of the nearest by BM25; the most popular first."""
+        found = []
+        for homonyms in self.name_index.nearest(name):
+            ids = list(dict.fromkeys(entry.id for entry in homonyms))
+            if len(ids) > 1 and homonyms[0].popularity is None:  # FACC1's counts come sorted
+                degrees, verbatim = self.degrees(ids), {e.id for e in homonyms if e.name == name}
+                ids.sort(key=lambda id: (id not in verbatim, -degrees[id], id))
+            found += ids
+        return list(dict.fromkeys(found))
+
+    def entity(self, id: str) -> Entity | Name:
+        return Name(id) if self.conventions.tabular else Entity(id)
+
     def topics(self, form: Form) -> list[str]:
         """The ids of the entities that a form mentions."""
         found = (self.named(e.text) if isinstance(e, Name) else [e.id] for e in entities(form))
@@ -153,25 +167,24 @@ class Graph:
         return sorted(self.ontology.roles) if self.ontology else self._relations("?s ?r ?o")
 
     @cached_property
-    def classes(self) -> list[str]:
-        if self.ontology:
-            return self.ontology.classes
-        return self._ids(f"?s <{self.conventions.type}> ?r")
-
-    @cached_property
     def vocabulary(self) -> vocabulary.Vocabulary:
         return vocabulary.for_graph(self.relations, self._relation_names, self._relation_labels())
+
+    @cached_property
+    def relation_index(self) -> SchemaIndex:
+        roles = {id: " ".join(ends) for id, ends in self.vocabulary.roles.items()}
+        return SchemaIndex(self.relations, {**self.vocabulary.labels, **roles})
+
+    @cached_property
+    def class_index(self) -> SchemaIndex:
+        types = f"?s <{self.conventions.type}> ?r"
+        return SchemaIndex(self.ontology.classes if self.ontology else self._ids(types))
 
     @cached_property
     def name_index(self) -> names.NameIndex:
         counts = self.popularity and files.file_digest(self.popularity)
         folder = self.folder / f"names-{files.digest(names.VERSION, self.conventions, counts)}"
-        with files.building(folder) as draft:
-            if draft:
-                surfaces = names.read_facc1(self.popularity) if self.popularity else iter(())
-                # Paging through all of Freebase's names takes hours, and FACC1 has them.
-                remote = self.popularity and isinstance(self.backend, Endpoint)
-                names.build(draft / "names.db", chain(surfaces, () if remote else self._entries()))
+        files.build_once(folder, lambda draft: names.build(draft / "names.db", self._entries()))
         return names.NameIndex(folder / "names.db")
 
     @cached_property
@@ -179,14 +192,17 @@ class Graph:
         """None at an endpoint, whose edges are not ours to copy."""
         if not isinstance(self.backend, Embedded):
             return None
+        iris = {self.conventions.iri(id)[1:-1]: id for id in self._relations("?s ?r ?o")}
+        edges = self.backend.edges(iris, self.conventions.text_languages)
         folder = self.folder / f"edges-{files.digest(adjacency.VERSION, self.conventions)}"
-        with files.building(folder) as draft:
-            if draft:
-                iris = {self.conventions.iri(id)[1:-1]: id for id in self._relations("?s ?r ?o")}
-                adjacency.build(draft, self.backend.edges(iris, self.conventions.text_languages))
+        files.build_once(folder, lambda draft: adjacency.build(draft, edges))
         return adjacency.Adjacency(folder)
 
     def _entries(self) -> Iterator[names.Entry]:
+        if self.popularity:
+            yield from names.read_facc1(self.popularity)
+            if isinstance(self.backend, Endpoint):
+                return  # paging through all of Freebase's names takes hours, and FACC1 has them
         own, nodes = self.conventions, "{ ?s ?r ?o } UNION { ?o ?r ?s } FILTER(isIRI(?s))"
         if own.name:
             # A relation's label names no entity: "genre" in a question is not its topic.

@@ -92,7 +92,9 @@ class NameIndex:
         return [Entry(*row) for row in rows]
 
     def nearest(self, text: str) -> list[list[Entry]]:
-        """The entities of each of the best few names by BM25."""
+        """The entities of this name, or else of each of the best few names by BM25."""
+        if exact := self.exact(text):
+            return [exact]
         terms = [f'"{word}"' for word in words(text)[:_MAX_WORDS]]
         query = "SELECT key FROM search WHERE search MATCH ? ORDER BY rank, rowid LIMIT ?"
         # Names with every word are few, and are found without ranking all that have "the".

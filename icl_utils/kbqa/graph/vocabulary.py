@@ -1,7 +1,7 @@
 """Readable names for relations: what stands at the two ends of each."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -85,6 +85,12 @@ class Vocabulary:
             case During(members, _, time):
                 return f"{self.wording(members)} during {time}"
         return local_name(form.id) if isinstance(form, Class) else "X"
+
+    def by_wording(self, forms: Iterable[Form]) -> dict[str, list[Form]]:
+        groups: dict[str, list[Form]] = {}
+        for form in dict.fromkeys(forms):
+            groups.setdefault(self.wording(form), []).append(form)
+        return groups
 
     def gloss(self, id: str) -> str:
         """The words that a relation goes by."""

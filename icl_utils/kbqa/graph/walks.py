@@ -1,11 +1,12 @@
 """The paths that lead on from a question's entities, and how many members each has."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from icl_utils.kbqa.forms.sparql import Exclusion
-from icl_utils.kbqa.forms.tree import And, CountOf, Entity, Form, Join, Name, Relation
+from icl_utils.kbqa.forms.tree import And, CountOf, Entity, Form, Join, Name, Relation, as_path
 from icl_utils.kbqa.graph.adjacency import nodes
 from icl_utils.kbqa.graph.graph import Graph
 
@@ -18,12 +19,28 @@ class Walk:
         self._starts: dict[Form, np.ndarray] = {}
         self._onward: dict[Form, dict[Relation, np.ndarray]] = {}
 
+    def steps_from(self, form: Form) -> list[Relation]:
+        """Each step that leads on. Along a path, the adjacency knows them without a query."""
+        if self.adjacency and (isinstance(form, Entity | Name) or as_path(form)):
+            return sorted(self._steps(form), key=lambda step: (not step.reverse, step.id))
+        return self.graph.steps_from(form, self.exclude_topic)
+
     def extend(self, path: Form) -> list[Form]:
         """Every path that is one hop longer."""
-        if not self.adjacency:
-            return [Join(step, path) for step in self.graph.steps_from(path, self.exclude_topic)]
-        steps = sorted(self._steps(path), key=lambda step: (not step.reverse, step.id))
-        return [Join(step, path) for step in steps]
+        return [Join(step, path) for step in self.steps_from(path)]
+
+    def paths(
+        self, starts: Sequence[Form], hops: Collection[int], most: int, deadline: float
+    ) -> tuple[list[Form], bool]:
+        """The paths of these lengths, shorter ones first, and whether the budget ran out."""
+        seen, budget_hit = list(starts), False
+        for path in seen:  # it grows as it is read
+            if len(as_path(path)) == max(hops):
+                break
+            if budget_hit := len(seen) - len(starts) >= most or time.monotonic() > deadline:
+                break
+            seen += self.extend(path)
+        return [path for path in seen if len(as_path(path)) in hops], budget_hit
 
     def size(self, form: Form) -> int:
         """The number of answers to a path, or to a conjunction of two."""

@@ -2,17 +2,17 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from icl_utils.kbqa.forms.parsing import MalformedForm
 from icl_utils.kbqa.forms.sparql import Exclusion
-from icl_utils.kbqa.forms.tree import Form, Name, Part, entities, rewrite
+from icl_utils.kbqa.forms.tree import Form, Name, entities, swapped
+from icl_utils.kbqa.graph.retrieval import Embedder
 from icl_utils.kbqa.graph.stores import EndpointDown, QueryFailed
-from icl_utils.kbqa.method.binder import Binding, Limits, Search
+from icl_utils.kbqa.method.binder import Binder, Binding, Limits
 from icl_utils.kbqa.method.kb import KnowledgeBase
 from icl_utils.kbqa.method.questions import TOPIC
-from icl_utils.kbqa.method.retrieval import Embedder
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Vote(NamedTuple):
 
 @dataclass(frozen=True)
 class Outcome:
-    attempts: list[Attempt] = field(default_factory=list)
+    attempts: list[Attempt]
 
     def first(self, drafts: int) -> "Outcome":
         return Outcome(self.attempts[:drafts])
@@ -63,24 +63,25 @@ def answer(
     """Bind each draft. Where the model wrote none, `drafts` is the status that says why."""
     if isinstance(drafts, str):
         return Outcome([Attempt("", drafts)])
-    search = kb.binder(encoder).search(question, limits, exclude_topic)
-    attempts = {text: _attempt(search, text) for text in dict.fromkeys(drafts)}
+    binder = Binder(kb, question, limits, exclude_topic, encoder)
+    attempts = {text: _attempt(binder, text) for text in dict.fromkeys(drafts)}
     return Outcome([attempts[text] for text in drafts])
 
 
-def _attempt(search: Search, text: str) -> Attempt:
+def _attempt(binder: Binder, text: str) -> Attempt:
     try:
-        draft = search.kb.parse(text)
+        draft = binder.kb.parse(text)
     except MalformedForm:
         return Attempt(text, "malformed draft")
     # As in the thesis on MetaQA, an entity that the question marks is taken from the question.
-    marked = TOPIC.findall(search.question)
+    marked, drafted = TOPIC.findall(binder.question), set(entities(draft))
+    topic = {drafted.pop(): Name(marked[0])} if len(marked) == len(drafted) == 1 else {}
     try:
-        bindings = search.bind(with_topic(draft, marked[0]) if len(marked) == 1 else draft)
+        bindings = binder.bind(swapped(draft, topic))
         status = "ok" if bindings else "no answer"
     except QueryFailed as failure:
         bindings, status = [], status_of(failure)
-    return Attempt(text, status, draft, bindings, frozenset(search.offered), search.spent)
+    return Attempt(text, status, draft, bindings, frozenset(binder.offered), binder.spent)
 
 
 def status_of(failure: QueryFailed) -> str:
@@ -88,13 +89,3 @@ def status_of(failure: QueryFailed) -> str:
     if isinstance(failure, EndpointDown):
         raise failure
     return failure.status
-
-
-def with_topic(draft: Form, topic: str) -> Form:
-    """A draft of one entity, about another. Any other draft stays as it is."""
-    found = set(entities(draft))
-
-    def swap(node: Part) -> Part:
-        return Name(topic) if node in found else node
-
-    return rewrite(draft, swap) if len(found) == 1 else draft

@@ -6,10 +6,8 @@ sets bound so far, so empty combinations are never built, let alone run.
 
 import math
 import time
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import product
 from typing import NamedTuple, TypeVar
 
@@ -27,17 +25,15 @@ from icl_utils.kbqa.forms.tree import (
     Name,
     Relation,
     Superlative,
-    as_path,
     entities,
     follow,
 )
 from icl_utils.kbqa.graph.graph import Graph
-from icl_utils.kbqa.graph.names import Entry
+from icl_utils.kbqa.graph.retrieval import Embedder
 from icl_utils.kbqa.graph.walks import Walk
-from icl_utils.kbqa.method.retrieval import Embedder, SchemaIndex
 
 T = TypeVar("T")
-CLASS_CANDIDATES = 3
+_CLASSES = 3  # that a drafted class may be bound to
 # These only order near ties: a popular entity first, and a relation in its drafted direction.
 _RANK_COST, _FLIP_COST = 0.001, 0.1
 _NEAR_TIE = 0.09
@@ -65,47 +61,20 @@ class Binding(NamedTuple):
 
 
 class Binder:
-    """The indexes that all questions over one graph share."""
-
-    def __init__(self, kb: Graph, encoder: Embedder | None = None) -> None:
-        self.kb, self.encoder = kb, encoder
-        glosses = dict(kb.vocabulary.labels)
-        glosses |= {id: " ".join(ends) for id, ends in kb.vocabulary.roles.items()}
-        self.relations = SchemaIndex(kb.relations, glosses, encoder)
-
-    @cached_property
-    def classes(self) -> SchemaIndex:
-        return SchemaIndex(self.kb.classes, encoder=self.encoder)
-
-    def search(self, question: str, limits: Limits, exclude_topic: Exclusion) -> "Search":
-        return Search(self, question, limits, exclude_topic)
-
-    def entities(self, name: str, limit: int) -> list[str]:
-        """The entities of this name, else of the nearest by BM25; the most popular first."""
-        exact = self.kb.name_index.exact(name)
-        groups = [exact] if exact else self.kb.name_index.nearest(name)
-        ids = (id for homonyms in groups for id in self._by_popularity(homonyms, name))
-        return list(dict.fromkeys(ids))[:limit]
-
-    def _by_popularity(self, homonyms: list[Entry], name: str) -> list[str]:
-        ids = list(dict.fromkeys(entry.id for entry in homonyms))
-        if len(ids) > 1 and homonyms[0].popularity is None:  # FACC1's counts come sorted
-            degrees, verbatim = self.kb.degrees(ids), {e.id for e in homonyms if e.name == name}
-            ids.sort(key=lambda id: (id not in verbatim, -degrees[id], id))
-        return ids
-
-    def entity(self, id: str) -> Entity | Name:
-        return Name(id) if self.kb.conventions.tabular else Entity(id)
-
-
-class Search:
     """One question's search. All of its drafts share the budget."""
 
-    def __init__(self, binder: Binder, question: str, limits: Limits, exclusion: Exclusion) -> None:
-        self.binder, self.kb, self.question = binder, binder.kb, question
-        self.limits, self.exclusion = limits, exclusion
-        self.kb.name_index  # noqa: B018  # indexing is not on the question's clock
-        self.walk = Walk(self.kb, exclusion)
+    def __init__(
+        self,
+        kb: Graph,
+        question: str,
+        limits: Limits,
+        exclude_topic: Exclusion,
+        encoder: Embedder | None,
+    ) -> None:
+        self.kb, self.question, self.encoder = kb, question, encoder
+        self.limits, self.exclude_topic = limits, exclude_topic
+        kb.name_index, kb.relation_index  # noqa: B018  # indexing is not on the question's clock
+        self.walk = Walk(kb, exclude_topic)
         self.deadline = time.monotonic() + limits.seconds
         self.tried, self.spent = 0, False
         self.topics: list[str] = []
@@ -124,7 +93,7 @@ class Search:
             if every or (option.score >= least and entities(option.form) not in answered)
         )
         for form, score in self.within_budget(options):
-            answers = self.kb.execute(form, self.exclusion)
+            answers = self.kb.execute(form, self.exclude_topic)
             if answers and not (isinstance(form, CountOf) and answers == {"0"}):
                 answered.add(entities(form))
                 bindings.append(Binding(form, frozenset(answers)))
@@ -140,20 +109,15 @@ class Search:
             self.tried += 1
             yield candidate
 
-    def warn_if_spent(self) -> None:
-        if self.spent:
-            message = f"Binding reached its budget after {self.tried} candidates. Raise `limits`."
-            warnings.warn(message, stacklevel=3)
-
     def options(self, draft: Form) -> list[Scored]:
         """What a part of a draft may mean, best first."""
         found: Iterable[Scored]
         match draft:
             case Entity() | Name():
                 ids = enumerate(self.ids(draft))
-                found = [Scored(self.binder.entity(id), -_RANK_COST * rank) for rank, id in ids]
+                found = [Scored(self.kb.entity(id), -_RANK_COST * rank) for rank, id in ids]
             case Class(id):
-                ranked = self.binder.classes.top(id, self.question, CLASS_CANDIDATES).items()
+                ranked = self.top_classes(id, None).items()
                 found = self.inhabited(Scored(Class(id), score) for id, score in ranked)
             case And(Class() as kind, members) | And(members, Class() as kind):
                 found = self.typed(kind, members)
@@ -185,14 +149,18 @@ class Search:
             ids = [entity.id]
         else:
             name = entity.id if isinstance(entity, Entity) else entity.text
-            ids = self.binder.entities(name, self.limits.entities)
+            ids = self.kb.entities_like(name)[: self.limits.entities]
         self.offered.update(ids)
         return ids
 
-    def top(self, drafted: Relation, among: Iterable[str] | None) -> dict[str, float]:
-        best = self.binder.relations.top(drafted.id, self.question, self.limits.relations, among)
+    def top_relations(self, drafted: Relation, among: Iterable[str] | None) -> dict[str, float]:
+        index, limit = self.kb.relation_index, self.limits.relations
+        best = index.top(drafted.id, self.question, limit, among, self.encoder)
         self.offered.update(best)
         return best
+
+    def top_classes(self, drafted: str, among: Iterable[str] | None) -> dict[str, float]:
+        return self.kb.class_index.top(drafted, self.question, _CLASSES, among, self.encoder)
 
     def steps(
         self,
@@ -204,27 +172,21 @@ class Search:
         offers = [
             (form, step, score)
             for form, score in self.within_budget(options)
-            for step in self.steps_from(reached(form))
+            for step in self.walk.steps_from(reached(form))
         ]
-        top = self.top(drafted, {step.id for _, step, _ in offers})
+        top = self.top_relations(drafted, {step.id for _, step, _ in offers})
         return [
             (form, step, score + top[step.id] - _FLIP_COST * (step.reverse != drafted.reverse))
             for form, step, score in offers
             if step.id in top
         ]
 
-    def steps_from(self, form: Form) -> list[Relation]:
-        """Along a path, the graph's adjacency knows them without a query."""
-        if isinstance(form, Entity | Name) or as_path(form):
-            return [as_path(longer)[-1] for longer in self.walk.extend(form)]
-        return self.kb.steps_from(form, self.exclusion)
-
     def valued(self, draft: Join | Comparison) -> list[Scored]:
         """A relation to a value has no set to start from, only the draft's entities to be near."""
         near = {
             id for topic in self.within_budget(self.topics) for id in self.kb.relations_near(topic)
         }
-        top = self.top(draft.relation, near or None).items()
+        top = self.top_relations(draft.relation, near or None).items()
         options = [Scored(replace(draft, relation=Relation(id)), score) for id, score in top]
         found = self.inhabited(options)
         if isinstance(draft, Join) and isinstance(value := draft.target, Literal):
@@ -237,8 +199,7 @@ class Search:
         """Members of the best classes that they have. If none is like `kind`, it is dropped."""
         found = []
         for form, score in self.within_budget(self.options(members)):
-            classes = self.kb.classes_of(form)
-            ranked = self.binder.classes.top(kind.id, self.question, CLASS_CANDIDATES, classes)
+            ranked = self.top_classes(kind.id, self.kb.classes_of(form))
             found += [Scored(And(Class(id), form), score + gain) for id, gain in ranked.items()]
             found += [] if ranked else [Scored(form, score)]
         return found

@@ -15,6 +15,7 @@ from icl_utils.kbqa.forms.tree import (
     Part,
     entities,
     rewrite,
+    swapped,
 )
 from icl_utils.kbqa.graph.graph import Graph
 from icl_utils.kbqa.method.drafts import ExemplarPool
@@ -29,20 +30,14 @@ def copy_nearest(kb: Graph, pool: ExemplarPool, question: str) -> Form:
     """The nearest exemplar's form. Its entities go in another order if the first has no answer."""
     topics = find_topics(kb, question)
     forms = list(copies(pool.most_alike(question, topics, 1)[0], question, topics))
-    return forms[0] if len(forms) == 1 else next((f for f in forms if _fits(kb, f)), forms[0])
-
-
-def _fits(kb: Graph, draft: Form) -> bool:
-    return kb.has_members(resolved(kb, draft))
+    answered = (form for form in forms if len(forms) == 1 or kb.has_members(resolved(kb, form)))
+    return next(answered, forms[0])
 
 
 def resolved(kb: Graph, draft: Form) -> Form:
     """The draft with each name replaced by what it most likely means."""
-
-    def resolve(part: Part) -> Part:
-        return [*meanings(kb, part.text), part][0] if isinstance(part, Name) else part
-
-    return rewrite(draft, resolve)
+    meant = {name: meanings(kb, name.text) for name in entities(draft) if isinstance(name, Name)}
+    return swapped(draft, {name: found[0] for name, found in meant.items() if found})
 
 
 def copies(exemplar: Question, question: str, topics: Sequence[Topic]) -> Iterator[Form]:
@@ -52,17 +47,14 @@ def copies(exemplar: Question, question: str, topics: Sequence[Topic]) -> Iterat
     ours = sorted(topics[: len(slots)], key=lambda topic: topic.start)
     old = _VALUE.findall(masked(exemplar.text, list(theirs.values())))
     values = dict(zip(old, _VALUE.findall(masked(question, ours)), strict=False))
-    for order in permutations(ours) if len(ours) <= _MOST_ORDERED else [tuple(ours)]:
-        names = {slot: Name(topic.name) for slot, topic in zip(slots, order, strict=False)}
-        yield _swapped(exemplar.draft, dict(names.items()), values)
 
-
-def _swapped(draft: Form, names: dict[Part, Name], values: dict[str, str]) -> Form:
-    def swap(part: Part) -> Part:
+    def with_our_value(part: Part) -> Part:
         if isinstance(part, Literal):
             return replace(part, value=values.get(part.value, part.value))
         if isinstance(part, During) and re.fullmatch("[0-9]{4}", values.get(part.time, "")):
             return replace(part, time=values[part.time])
-        return names.get(part, part)
+        return part
 
-    return rewrite(draft, swap)
+    draft = rewrite(exemplar.draft, with_our_value)
+    for order in permutations(ours) if len(ours) <= _MOST_ORDERED else [tuple(ours)]:
+        yield swapped(draft, {slot: Name(t.name) for slot, t in zip(slots, order, strict=False)})

@@ -8,10 +8,19 @@ from collections.abc import Sequence
 
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-from icl_utils.kbqa.forms.tree import Class, Comparison, CountOf, Form, Relation, Superlative, walk
+from icl_utils.kbqa.forms.tree import (
+    Class,
+    Comparison,
+    CountOf,
+    Form,
+    Relation,
+    Superlative,
+    steps,
+    walk,
+)
+from icl_utils.kbqa.graph.retrieval import terms
 from icl_utils.kbqa.graph.vocabulary import Vocabulary
 from icl_utils.kbqa.method.questions import Question
-from icl_utils.kbqa.method.retrieval import terms
 from icl_utils.kbqa.method.topics import mask
 
 _SMALL_WORDS = frozenset(terms(" ".join([*ENGLISH_STOP_WORDS, "did does s"])))
@@ -29,21 +38,16 @@ def _parts(form: Form) -> frozenset[str]:
     return frozenset(found)
 
 
-def _steps(form: Form) -> frozenset[Relation]:
-    return frozenset(part for part in walk(form) if isinstance(part, Relation))
-
-
 class Cues:
     def __init__(self, vocabulary: Vocabulary, examples: Sequence[Question]) -> None:
         self.vocabulary = vocabulary
         self.uses: dict[str, set[frozenset[str]]] = {}
         self.steps: dict[str, set[Relation]] = {}
-        self.shown = {step for example in examples for step in _steps(example.draft)}
+        self.shown = {step for example in examples for step in steps(example.draft)}
         for example in examples:
-            steps, parts = _steps(example.draft), _parts(example.draft)
             for word in terms(mask(example)):
-                self.steps.setdefault(word, set()).update(steps)
-                self.uses.setdefault(word, set()).add(parts)
+                self.steps.setdefault(word, set()).update(steps(example.draft))
+                self.uses.setdefault(word, set()).add(_parts(example.draft))
 
     def coverage(self, wording: str, form: Form) -> float:
         """The share of the words that name a part of the form, or go with one in the examples."""
@@ -66,5 +70,5 @@ class Cues:
 
     def _turned(self, word: str, form: Form) -> bool:
         """Whether the examples ask this form's way round, and keep the word for the other way."""
-        steps, seen = _steps(form), self.steps[word]
-        return not steps & seen and any(s in self.shown and s.flipped() in seen for s in steps)
+        own, seen = set(steps(form)), self.steps[word]
+        return not own & seen and any(step.flipped() in seen for step in own & self.shown)

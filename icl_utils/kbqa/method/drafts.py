@@ -8,9 +8,9 @@ import numpy as np
 
 from icl_utils.fewshot.bm25 import Postings, best
 from icl_utils.kbqa.forms.tree import entities
+from icl_utils.kbqa.graph.retrieval import bm25, phrases
 from icl_utils.kbqa.method.kb import KnowledgeBase
 from icl_utils.kbqa.method.questions import TOPIC, Question
-from icl_utils.kbqa.method.retrieval import bm25, phrases
 from icl_utils.kbqa.method.topics import Topic, mask, masked
 from icl_utils.lm import LanguageModel, where_answered
 from icl_utils.lm.base import OK

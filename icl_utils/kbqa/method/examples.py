@@ -196,7 +196,7 @@ def _form(text: str, kb: KnowledgeBase, where: str) -> Form:
     except MalformedForm as error:
         raise UserError(f"{where}: {error}") from None
     if unknown := [id for id in relations(form) if id not in kb.relations]:
-        near = kb.binder(None).relations.top(unknown[0], "", 3) or kb.relations[:3]
+        near = kb.relation_index.top(unknown[0], "", 3) or kb.relations[:3]
         raise UserError(
             f"{where}: the graph has no relation {unknown[0]!r}. It has {', '.join(near)}."
         )

@@ -14,14 +14,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from icl_utils.kbqa.forms.sparql import Exclusion
-from icl_utils.kbqa.forms.tree import And, CountOf, Form, Join, Relation, relations, shape, walk
+from icl_utils.kbqa.forms.tree import And, CountOf, Form, Join, relations, shape, steps, walk
 from icl_utils.kbqa.forms.values import as_number
 from icl_utils.kbqa.graph.graph import Graph
 from icl_utils.kbqa.graph.names import folded
+from icl_utils.kbqa.graph.retrieval import bm25, phrases, terms
 from icl_utils.kbqa.graph.walks import Walk
 from icl_utils.kbqa.method.binder import Limits
 from icl_utils.kbqa.method.questions import Question
-from icl_utils.kbqa.method.retrieval import bm25, phrases, terms
 from icl_utils.kbqa.method.topics import Topic, find_topics, masked, meanings
 from icl_utils.lm.progress import loop_bar
 
@@ -88,8 +88,10 @@ class FormFinder:
         """Every form within reach that returns exactly the question's answers."""
         gold, walker = GoldAnswers(self.kb, question.answers[0]), Walk(self.kb, self.exclude_topic)
         deadline = time.monotonic() + Limits().seconds
-        topics = find_topics(self.kb, question.text)[:_TOPICS]
-        paths = {topic: self._paths(walker, topic, deadline) for topic in topics}
+        paths = {
+            topic: walker.paths(meanings(self.kb, topic.name), self.hops, _PATIENCE, deadline)[0]
+            for topic in find_topics(self.kb, question.text)[:_TOPICS]
+        }
         found = []
         for fit in self._likely(walker, paths, gold):
             if time.monotonic() > deadline:
@@ -97,15 +99,6 @@ class FormFinder:
             if gold.are(self.kb.execute(fit.form, self.exclude_topic)):
                 found.append(fit)
         return found
-
-    def _paths(self, walker: Walk, topic: Topic, deadline: float) -> list[Form]:
-        paths: list[Form] = list(meanings(self.kb, topic.name))
-        for path in paths:  # it grows as it is read, so shorter paths come first
-            spent = len(paths) > _PATIENCE or time.monotonic() > deadline
-            if spent or len(relations(path)) == max(self.hops):
-                break
-            paths += walker.extend(path)
-        return [path for path in paths if len(relations(path)) in self.hops]
 
     def _likely(
         self, walker: Walk, paths: dict[Topic, list[Form]], gold: GoldAnswers
@@ -157,13 +150,12 @@ class FormFinder:
 
     def _merit(self, question: Question, fit: Fit, found: list[Fit], shortest: int) -> float:
         said = {word for word in terms(masked(question.text, fit.topics)) if word not in _LINKS}
-        steps = [part for part in walk(fit.form) if isinstance(part, Relation)]
-        glosses = {self.kb.vocabulary.gloss(step.id) for step in steps}
+        glosses = set(map(self.kb.vocabulary.gloss, relations(fit.form)))
         # Where nothing shorter fits, going there and back is meant: "films by the same director".
         detour = len(relations(fit.form)) > shortest
         return (
             _NAMED_RELATION * sum(bool(said.intersection(terms(gloss))) for gloss in glosses)
-            + sum(_HOP + _BACKWARDS * (not step.reverse) for step in steps)
+            + sum(_HOP + _BACKWARDS * (not step.reverse) for step in steps(fit.form))
             + _RETRACED * (detour and _retraces(fit.form))
             + _UNUSED_NAME * (len(_common_topics(found)) - len(fit.topics))
         )

@@ -2,9 +2,9 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+import warnings
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +18,9 @@ from icl_utils.kbqa.graph.detection import detect
 from icl_utils.kbqa.graph.endpoint import Endpoint
 from icl_utils.kbqa.graph.graph import Graph
 from icl_utils.kbqa.graph.ontology import read_ontology
+from icl_utils.kbqa.graph.retrieval import Embedder
 from icl_utils.kbqa.graph.stores import Embedded, TripleStore
 from icl_utils.kbqa.method.binder import Binder, Limits
-from icl_utils.kbqa.method.retrieval import Embedder
 
 Location = str | Path | Sequence[str | Path]
 _BUILT_IN = {"freebase": FREEBASE, "rdfs": RDFS}
@@ -40,9 +40,9 @@ def open_kb(
     """Open a graph file, a list of them, or the URL of a SPARQL endpoint.
 
     `conventions` ("freebase", "rdfs" or your own) are read off the graph unless given.
-    `relation_names` says what stands at the
-    two ends of a relation: {"directed_by": ("movie", "director")}. `popularity` is a FACC1
-    surface map, and `ontology` a folder with GrailQA's `fb_roles`. `timeout` is for one query.
+    `relation_names` says what stands at the two ends of a relation, as in
+    {"directed_by": ("movie", "director")}. `popularity` is a FACC1 surface map, and `ontology` a
+    folder with GrailQA's `fb_roles`. `timeout` is for one query.
     Names are shown in the `language` nearest to this tag, which is the locale's unless given.
     """
     if isinstance(timeout, bool) or not isinstance(timeout, int | float) or not 0 < timeout < 1e6:
@@ -96,10 +96,6 @@ def _conventions(given: Conventions | Mapping[str, Any] | str | None) -> Convent
 class KnowledgeBase(Graph):
     """Made by `open_kb`. Its public methods are `execute`, `bind`, `sparql` and `labels`."""
 
-    @cached_property
-    def binder(self) -> Callable[[Embedder | None], Binder]:
-        return lru_cache(maxsize=2)(lambda encoder: Binder(self, encoder))
-
     def bind(
         self,
         draft: str | Form,
@@ -114,7 +110,9 @@ class KnowledgeBase(Graph):
             tree = self.parse(draft)
         except MalformedForm:
             return []
-        search = self.binder(encoder).search(question, limits or Limits(), exclude_topic)
-        forms = [binding.form for binding in search.bind(tree, every=True)]
-        search.warn_if_spent()
-        return forms
+        binder = Binder(self, question, limits or Limits(), exclude_topic, encoder)
+        bindings = binder.bind(tree, every=True)
+        if binder.spent:
+            message = f"Binding reached its budget after {binder.tried} candidates. Raise `limits`."
+            warnings.warn(message, stacklevel=2)
+        return [binding.form for binding in bindings]

@@ -59,34 +59,22 @@ class PathRanker:
     def offer(self, question: str) -> Offer:
         if not (topics := find_topics(self.kb, question)):
             return Offer(question, {})
-        binder, topic, wording = self.kb.binder(None), topics[0], masked(question, topics[:1])
-        ids = binder.entities(topic.name, self.limits.entities)
-        if f"[{topic.name}]" in question:  # brackets hold an exact name
-            ids = [id for id in ids if id in self.kb.named(topic.name)] or ids
+        name, wording = topics[0].name, masked(question, topics[:1])
+        ids = self.kb.entities_like(name)[: self.limits.entities]
+        if f"[{name}]" in question:  # brackets hold an exact name
+            ids = [id for id in ids if id in self.kb.named(name)] or ids
         try:
-            found, budget_hit = self.explore([binder.entity(id) for id in ids])
+            found, budget_hit = self.explore([self.kb.entity(id) for id in ids])
         except QueryFailed as failure:
             return Offer(wording, {}, status_of(failure))
-        forms: dict[str, list[Form]] = {}
-        for form in sorted(found, key=self.changes_of_role):
-            forms.setdefault(self.kb.vocabulary.wording(form), []).append(form)
+        forms = self.kb.vocabulary.by_wording(sorted(found, key=self.changes_of_role))
         return Offer(wording, dict(sorted(forms.items())), budget_hit=budget_hit)
 
-    def explore(self, frontier: list[Form]) -> tuple[list[Form], bool]:
+    def explore(self, starts: Sequence[Form]) -> tuple[list[Form], bool]:
         """Every path of the right length from these entities, and whether the budget ran out."""
-        found: list[Form] = []
         walk = Walk(self.kb, self.exclude_topic)  # indexing is not on the question's clock
-        deadline, seen = time.monotonic() + self.limits.seconds, 0
-        for hop in range(1, max(self.hops) + 1):
-            sources, frontier = frontier, []
-            for source in sources:
-                if seen >= self.limits.candidates or time.monotonic() > deadline:
-                    return found, True
-                onward = walk.extend(source)
-                frontier += onward
-                found += onward if hop in self.hops else []
-                seen += len(onward)
-        return found, False
+        deadline = time.monotonic() + self.limits.seconds
+        return walk.paths(starts, self.hops, self.limits.candidates, deadline)
 
     def changes_of_role(self, form: Form) -> int:
         """Of paths that read alike, "writer -> movie" means the movies that they wrote."""

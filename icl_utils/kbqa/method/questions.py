@@ -6,13 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import cast
 
-from icl_utils.kbqa.forms.tree import (
-    Entity,
-    Form,
-    Name,
-    Part,
-    rewrite,
-)
+from icl_utils.kbqa.forms.tree import Entity, Form, Name, swapped
 
 MAX_QUESTION = 1_000  # characters
 TOPIC = re.compile(r"\[((?:[^\[\]]|\[[^\[\]]*\])+)\]")  # a name may hold brackets: [[REC] 2]
@@ -30,9 +24,5 @@ class Question:
     @cached_property
     def draft(self) -> Form:
         """The gold form as a model should write it, with names in place of ids."""
-
-        def named(node: Part) -> Part:
-            known = isinstance(node, Entity) and self.names.get(node.id)
-            return Name(known) if known else node
-
-        return rewrite(self.form, named) if self.names else cast(Form, self.form)
+        named = {Entity(id): Name(name) for id, name in self.names.items() if name}
+        return swapped(cast(Form, self.form), named)

@@ -56,7 +56,7 @@ def _runs(kb: Graph, question: str) -> Iterator[Topic]:
 
 def meanings(kb: Graph, name: str) -> list[Entity | Name]:
     """What a name may mean: one entity, or all those that share a spelling. The closest first."""
-    entries = kb.name_index.exact(name) or next(iter(kb.name_index.nearest(name)), [])
+    entries = next(iter(kb.name_index.nearest(name)), [])
     closest = [entry for entry in entries if folded(entry.name) == folded(name)] or entries
     spellings: dict[str, set[str]] = {}
     for entry in closest:

@@ -35,22 +35,21 @@ def bm25(documents: Sequence[list[str]]) -> Postings:
 class SchemaIndex:
     """Ranks relations or classes for a drafted one. `glosses` add words to an id's own."""
 
-    def __init__(
-        self,
-        ids: Iterable[str],
-        glosses: Mapping[str, str] | None = None,
-        encoder: Embedder | None = None,
-    ) -> None:
+    def __init__(self, ids: Iterable[str], glosses: Mapping[str, str] | None = None) -> None:
         self.ids = sorted(set(ids))
         self.positions = {id: position for position, id in enumerate(self.ids)}
         self.texts = [f"{_short(id)} {(glosses or {}).get(id, '')}" for id in self.ids]
         documents = [terms(t) + _spellings(id) for id, t in zip(self.ids, self.texts, strict=True)]
         self.bm25 = bm25(documents or [[]])
-        self.encoder = encoder
-        self.vectors: dict[str, np.ndarray] = {}
+        self.vectors: dict[Embedder, dict[str, np.ndarray]] = {}
 
     def top(
-        self, drafted: str, question: str, limit: int, among: Iterable[str] | None = None
+        self,
+        drafted: str,
+        question: str,
+        limit: int,
+        among: Iterable[str] | None = None,
+        encoder: Embedder | None = None,
     ) -> dict[str, float]:
         """The best ids with their scores, in order. The draft's own words count twice."""
         own = terms(_short(drafted)) + _spellings(drafted)
@@ -60,11 +59,11 @@ class SchemaIndex:
             kept = np.array(
                 sorted({self.positions[id] for id in among if id in self.positions}), int
             )
-        if not self.encoder:
+        if not encoder:
             kept = kept[scores[kept] > 0]
         elif kept.size:
             texts = [f"{drafted} {question}", *(self.texts[position] for position in kept)]
-            query, *vectors = self._encode(self.encoder, texts)
+            query, *vectors = self._encode(encoder, texts)
             scores[kept] = np.array(vectors) @ query + SPARSE_WEIGHT * scores[kept]
         if drafted in self.positions:  # an id that the graph has needs no second guess
             scores[self.positions[drafted]] = scores.max() + 1
@@ -72,10 +71,10 @@ class SchemaIndex:
         return {self.ids[position]: float(scores[position]) for position in best}
 
     def _encode(self, encoder: Embedder, texts: list[str]) -> list[np.ndarray]:
-        if new := [text for text in dict.fromkeys(texts) if text not in self.vectors]:
-            vectors = encoder([" ".join(words(text)) for text in new])
-            self.vectors.update(zip(new, vectors, strict=True))
-        return [self.vectors[text] for text in texts]
+        known = self.vectors.setdefault(encoder, {})
+        if new := [text for text in dict.fromkeys(texts) if text not in known]:
+            known.update(zip(new, encoder([" ".join(words(text)) for text in new]), strict=True))
+        return [known[text] for text in texts]
 
 
 def _short(id: str) -> str:
