@@ -67,7 +67,7 @@ class _Unanswerable(Exception):
     """Why a question has no reading at all."""
 
 
-def _unanswered(status: str) -> _Unanswerable:
+def _no_reply(status: str) -> _Unanswerable:
     if status == DOES_NOT_FIT:
         return _Unanswerable("the examples are too long for the model.")
     return _Unanswerable(f"the model gave no reply ({status}).")
@@ -91,7 +91,7 @@ class Answerer:
         self.kb = kb if isinstance(kb, KnowledgeBase) else open_kb(kb, encoding=encoding)
         self.min_confidence, self._model = min_confidence, lm
         given, notices = read_questions(examples, self.kb, encoding)
-        given, overlap = without(given, list(held_out))
+        given, overlap = without(given, held_out)
         self.examples = with_forms(given, self.kb, "Examples")
         self.notices = [*self.kb.notices, *notices, *overlap, *self.examples.notices]
         self._pool = ExemplarPool([example for example in self.examples.questions if example.form])
@@ -182,15 +182,14 @@ class Answerer:
         offer = Offer(_masked_for(exemplars[-1].draft, question, topics), offered)
         (scores,) = ranker.scores(self.lm, exemplars, [offer])
         if isinstance(scores, str):
-            raise _unanswered(scores)
+            raise _no_reply(scores)
         merits = {}
         for wording, score in scores.items():
             first, *alike = offered[wording]
             answered = (f for f in (first, *alike) if alike and self.kb.has_members(f))
             form = next(answered, first)
-            merits[form] = score + COVERAGE_WEIGHT * math.log(
-                self._coverage(question, topics, form)
-            )
+            coverage = self._coverage(question, topics, form)
+            merits[form] = score + COVERAGE_WEIGHT * math.log(coverage)
         order = sorted(merits, key=lambda form: -merits[form])
         chances = softmax([merits[form] for form in order]).tolist() if order else []
         return dict(zip(order, chances, strict=True))
@@ -200,7 +199,7 @@ class Answerer:
         text = prompt(self.kb, exemplars, question, nested=False)
         (texts,) = write_drafts(self.lm, [text], drafts, greedy_first=True)
         if isinstance(texts, str):
-            raise _unanswered(texts)
+            raise _no_reply(texts)
         outcome = answering.answer(self.kb, question, texts, Limits(), self.examples.exclude_topic)
         bound = [attempt.bindings[0].form for attempt in outcome.attempts if attempt.bindings]
         forms = [resolved(self.kb, self._by_name(form)) for form in bound]

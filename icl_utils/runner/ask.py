@@ -71,7 +71,7 @@ def run(options: argparse.Namespace) -> int:
         with _writing(options.save_forms) as write:
             for row in answerer.examples.table().to_dict("records"):
                 write(row)
-    elif any(finding.rivals or not finding.form for finding in answerer.examples.findings.values()):
+    elif answerer.examples.notices:
         _tell("To see and correct the forms that were found, add --save-forms FILE.csv.")
     if listed:
         return _answer_all(answerer, listed, options.to)

@@ -1,6 +1,8 @@
 """A graph with its questions: the published benchmarks, the built-in sample, or a user's own."""
 
+import inspect
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -60,15 +62,7 @@ NAMES = (
     *_FREEBASE,
     "sample-books",
 )
-_GRAPH_OPTIONS = (
-    "conventions",
-    "relation_names",
-    "popularity",
-    "ontology",
-    "timeout",
-    "language",
-    "encoding",
-)
+_GRAPH_OPTIONS = tuple(inspect.getfullargspec(open_kb).kwonlyargs)
 
 
 @dataclass(frozen=True)
@@ -138,21 +132,20 @@ def load_benchmark(
         raise UserError(f"datasets: {unknown[0]!r} is not one of {', '.join(allowed)}.")
     if "examples" in options and "kb" in options:
         return _with_levels(_own({"encoding": encoding} | options, seed))
-    key = (
-        str(options.get("name")).lower().replace(" ", "-").replace("_", "-").replace("-hop", "hop")
-    )
+    key = re.sub("[ _]", "-", str(options.get("name")).lower()).replace("-hop", "hop")
     if key not in NAMES:
         raise UserError(
             f"kb-binder has no dataset {redacted(source)!r}. Choose from {', '.join(NAMES)}, or "
             "give your own as {kb: GRAPH, examples: FILE}."
         )
-    own_graph = bool(options.get("kb")) and key not in _FREEBASE
-    if key in _FREEBASE:
-        options = {"kb": freebase, "popularity": facc1} | options
+    options = {"language": "en"} | options
     try:
+        if key in _FREEBASE:
+            options = {"kb": freebase, "popularity": facc1} | options
+            return _with_levels(_freebase(key, data_dir, options, seed))
         if key != "sample-books":
-            found = _published(key, data_dir, {"language": "en"} | options, seed)
-            return _with_levels(replace(found, own_graph=own_graph))
+            found = _downloadable(key, data_dir, options, seed)
+            return _with_levels(replace(found, own_graph=bool(options.get("kb"))))
     except Unavailable:
         if not samples:
             raise
@@ -179,12 +172,9 @@ def _find(root: Path, folder: str, *patterns: str) -> Path:
     )
 
 
-def _published(
+def _downloadable(
     key: str, data_dir: str | Path | None, options: Mapping[str, Any], seed: int
 ) -> GraphBenchmark:
-    if key in _FREEBASE:
-        root = Path(data_dir or os.environ.get("ICL_BOOK_DATA") or "DATA").expanduser()
-        return _freebase(key, root / "kbqa", options, seed)
     family, hops = key.partition("-")[0], int(key[-4])
     folder = pinned_folder(family, data_dir)
 
@@ -218,7 +208,10 @@ def _published(
     return GraphBenchmark(name, kb, ExemplarPool(pool), test, "published", rule, True, notices)
 
 
-def _freebase(key: str, root: Path, options: Mapping[str, Any], seed: int) -> GraphBenchmark:
+def _freebase(
+    key: str, data_dir: str | Path | None, options: Mapping[str, Any], seed: int
+) -> GraphBenchmark:
+    root = Path(data_dir or os.environ.get("ICL_BOOK_DATA") or "DATA").expanduser() / "kbqa"
     name, *patterns = _FREEBASE[key]
     train_file, test_file = (_find(root, key, *choices) for choices in patterns)
     read = readers.read_webqsp if key == "webqsp" else readers.read_grailqa

@@ -43,7 +43,7 @@ def read_metaqa(folder: Path, split: str) -> list[Question]:
     if not (types := folder / f"qa_{split}_qtype.txt").exists():
         return questions
     kinds = read_text(types).split()
-    operations = vocabulary.for_graph(list(vocabulary.WIKIMOVIES), {}).operations
+    operations = vocabulary.for_graph(list(vocabulary.WIKIMOVIES), {}, {}).operations
     paths = {
         kind: tuple(operations[f"{a}_to_{b}"] for a, b in pairwise(kind.split("_to_")))
         for kind in set(kinds)

@@ -3,16 +3,9 @@
 from collections import Counter
 from dataclasses import replace
 
-from icl_utils.kbqa.forms.conventions import (
-    BLANK,
-    FREEBASE,
-    LABEL,
-    RDFS,
-    TABLE,
-    Conventions,
-    local_name,
-)
-from icl_utils.kbqa.graph.stores import TripleStore
+from icl_utils.kbqa.forms.conventions import BLANK, FREEBASE, LABEL, TABLE, Conventions, local_name
+from icl_utils.kbqa.graph.endpoint import Endpoint
+from icl_utils.kbqa.graph.stores import Embedded
 
 # Vocabularies and a server's own bookkeeping, which say nothing about the user's data.
 _SYSTEM = ("http://www.w3.org/", "http://www.openlinksw.com/")
@@ -24,7 +17,7 @@ _NAMES = (
 _TYPES = ("type", "is_a", "isa", "is a", "instance_of", "instance of")
 
 
-def detect(backend: TripleStore, given: Conventions | None = None) -> Conventions:
+def detect(backend: Embedded | Endpoint, given: Conventions | None = None) -> Conventions:
     """Read the conventions off the graph, or fill in the namespace that `given` leaves open."""
     if given and given.namespace:
         return given
@@ -43,8 +36,9 @@ def detect(backend: TripleStore, given: Conventions | None = None) -> Convention
         return replace(TABLE, type=typing[0]) if typing else TABLE
 
     predicates = sorted(column(f"SELECT DISTINCT ?r WHERE {{ {facts} }}"))
-    name, *others = _name_predicates(predicates) or [""]
-    found = given or replace(RDFS, name=name or None, other_names=tuple(others))
+    names = [iri for word in _NAMES for iri in predicates if _word(iri) == word]
+    name, *others = sorted(names, key=lambda iri: iri != LABEL) or [""]
+    found = given or Conventions(name=name or None, other_names=tuple(others))
     spaces = column(
         f"SELECT ?space WHERE {{ {facts} FILTER(isIRI(?s)) "
         f'FILTER(!STRSTARTS(STR(?s), "{BLANK}")) '
@@ -59,11 +53,6 @@ def detect(backend: TripleStore, given: Conventions | None = None) -> Convention
         languages=tuple(sorted(filter(None, column(tags)))) if found.name else (),
         aliases=_unique_local_names(predicates + classes),
     )
-
-
-def _name_predicates(predicates: list[str]) -> list[str]:
-    found = [p for word in _NAMES for p in predicates if _word(p) == word]
-    return sorted(found, key=lambda iri: iri != LABEL)
 
 
 def _word(iri: str) -> str:

@@ -5,7 +5,7 @@ import re
 import ssl
 import time
 from base64 import b64encode
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from http.client import HTTPException, HTTPMessage
 from typing import Any, NamedTuple
@@ -101,13 +101,14 @@ class Endpoint:
             )
         return rows
 
-    def stream(self, query: str) -> Iterable[tuple[Term, ...]]:
+    def stream(self, query: str) -> Iterator[list[str]]:
+        """The IRIs and texts in each row of a result that is too long for one reply."""
         # Virtuoso pages through a sorted result only if a subquery does the sorting.
         columns = " ".join(re.findall(r"\?\w+", query.partition("WHERE")[0]))
         pages, offset = f"SELECT {columns} WHERE {{ {query} ORDER BY {columns} }} LIMIT 10000", 0
         with self.scanning("Finding entities by name takes an index of all names"):
             while rows := self._ask(f"{pages} OFFSET {offset}")[0]:
-                yield from rows
+                yield from ([term.value for term in row] for row in rows)
                 offset += len(rows)
 
     @contextmanager

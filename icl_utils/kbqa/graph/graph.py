@@ -3,6 +3,7 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import chain
 from pathlib import Path
@@ -16,7 +17,7 @@ from icl_utils.kbqa.graph import adjacency, files, names, vocabulary
 from icl_utils.kbqa.graph.endpoint import Endpoint
 from icl_utils.kbqa.graph.ontology import Ontology
 from icl_utils.kbqa.graph.retrieval import SchemaIndex
-from icl_utils.kbqa.graph.stores import Embedded, Term, TripleStore
+from icl_utils.kbqa.graph.stores import Embedded, Term
 from icl_utils.written import cache_folder
 
 _DIRECT_CLAIM = "http://wikiba.se/ontology#directClaim"
@@ -25,28 +26,23 @@ _MOST_LINKS = 2_000
 _CACHED_QUERIES = 4_096
 
 
+@dataclass(eq=False, repr=False)
 class Graph:
-    def __init__(
-        self,
-        backend: TripleStore,
-        folder: Path | None,
-        conventions: Conventions,
-        relation_names: Mapping[str, tuple[str, str]],
-        popularity: Path | None,
-        ontology: Ontology | None,
-        notices: list[str],
-    ) -> None:
-        self.backend, self._folder, self.conventions = backend, folder, conventions
-        self.popularity, self.ontology, self.notices = popularity, ontology, notices
-        self.select = lru_cache(maxsize=_CACHED_QUERIES)(backend.select)
-        self._relation_names = relation_names
+    backend: Embedded | Endpoint
+    conventions: Conventions
+    relation_names: Mapping[str, tuple[str, str]]
+    popularity: Path | None
+    ontology: Ontology | None
+    notices: list[str]
+
+    def __post_init__(self) -> None:
+        self.select = lru_cache(maxsize=_CACHED_QUERIES)(self.backend.select)
 
     @cached_property
     def folder(self) -> Path:
         """Where the graph's indexes are kept. An endpoint's is worked out only if it is needed."""
-        if self._folder:
-            return self._folder
-        assert isinstance(self.backend, Endpoint)
+        if isinstance(self.backend, Embedded):
+            return self.backend.folder.parent
         # It is the names that are indexed here. A sum of hashes shows that any one has changed.
         names = self.conventions.naming("?o") or "?s ?r ?o"
         names += " FILTER(isIRI(?s) && !isBlank(?o))"
@@ -168,7 +164,7 @@ class Graph:
 
     @cached_property
     def vocabulary(self) -> vocabulary.Vocabulary:
-        return vocabulary.for_graph(self.relations, self._relation_names, self._relation_labels())
+        return vocabulary.for_graph(self.relations, self.relation_names, self._relation_labels())
 
     @cached_property
     def relation_index(self) -> SchemaIndex:
@@ -211,14 +207,14 @@ class Graph:
                 f"SELECT ?s ?o WHERE {{ {own.naming('?o')} FILTER(isIRI(?s) && isLiteral(?o)) }}"
             )
             for node, name in self.backend.stream(query):
-                if (id := self._text(node)) not in schema:
-                    yield names.Entry(name.value, id)
+                if (id := own.id(node)) not in schema:
+                    yield names.Entry(name, id)
             if not (own.aliases and isinstance(self.backend, Embedded)):
                 return
             nodes += f" FILTER(?r != <{own.type}>) FILTER NOT EXISTS {{ {own.naming('?name')} }}"
         for (node,) in self.backend.stream(f"SELECT DISTINCT ?s WHERE {{ {nodes} }}"):
-            if not node.value.startswith(BLANK):
-                id = self._text(node)
+            if not node.startswith(BLANK):
+                id = own.id(node)
                 yield names.Entry(id if own.tabular else unquote(local_name(id)), id)
 
     @cached_property

@@ -1,4 +1,4 @@
-"""What a triple store offers, and the one that is embedded for files."""
+"""A query's rows and failures, and the triple store that is embedded for files."""
 
 import json
 import pickle
@@ -6,11 +6,11 @@ import sys
 import threading
 import time
 import weakref
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from subprocess import PIPE, Popen
-from typing import Any, NamedTuple, Protocol, cast
+from typing import Any, NamedTuple, cast
 
 import pyoxigraph
 
@@ -42,14 +42,6 @@ class Term(NamedTuple):
     language: str = ""
 
 
-class TripleStore(Protocol):
-    def select(self, query: str) -> list[tuple[Term, ...]]:
-        """Every row of a SELECT query, or `QueryFailed`."""
-
-    def stream(self, query: str) -> Iterable[tuple[Term, ...]]:
-        """The rows of a result that is too long to hold, or for one reply."""
-
-
 def read_results(reply: bytes) -> list[tuple[Term, ...]]:
     """The rows of SPARQL results in JSON."""
 
@@ -76,6 +68,7 @@ class Embedded:
         self._worker: _Worker | None = None
 
     def select(self, query: str) -> list[tuple[Term, ...]]:
+        """Every row of a SELECT query, or `QueryFailed`."""
         with self._turn:
             worker, self._worker = self._worker or _Worker(self.folder), None
             try:
@@ -86,9 +79,10 @@ class Embedded:
             self._worker = worker
         return read_results(reply)
 
-    def stream(self, query: str) -> Iterable[tuple[Term, ...]]:
+    def stream(self, query: str) -> Iterator[list[str]]:
+        """The IRIs and texts in each row of a result that is too long to hold."""
         solutions: Any = self.store.query(query)
-        return (tuple(map(self._term, solution)) for solution in solutions)
+        return ([node.value for node in solution] for solution in solutions)
 
     def edges(
         self, relations: Mapping[str, str], languages: Collection[str]
@@ -99,14 +93,6 @@ class Embedded:
                 tag = getattr(value := fact.object, "language", None)
                 if not tag or not languages or tag.partition("-")[0] in languages:
                     yield str(fact.subject), id, str(value)
-
-    @staticmethod
-    def _term(node: Any) -> Term:
-        if isinstance(node, pyoxigraph.Literal):
-            return Term("literal", canonical(node.value, node.datatype.value), node.language or "")
-        if isinstance(node, pyoxigraph.NamedNode):
-            return Term("uri", node.value)
-        return Term("bnode", str(node or ""))
 
 
 class _Worker:

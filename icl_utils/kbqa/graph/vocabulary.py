@@ -124,9 +124,7 @@ def checked(roles: Mapping[str, Sequence[str]]) -> dict[str, tuple[str, str]]:
 
 
 def for_graph(
-    relations: Sequence[str],
-    given: Mapping[str, tuple[str, str]],
-    labels: Mapping[str, str] | None = None,
+    relations: Sequence[str], given: Mapping[str, tuple[str, str]], labels: Mapping[str, str]
 ) -> Vocabulary:
     """The given names, on top of WikiMovies' where the graph has no other relations."""
     if unknown := sorted(set(given) - set(relations)):
@@ -141,4 +139,4 @@ def for_graph(
     for word, spelling in _METAQA_SPELLINGS.items() if movies else ():
         if relation := operations.get(f"movie_to_{word}"):
             operations[f"movie_to_{spelling}"] = relation
-    return Vocabulary(roles, operations, labels or {})
+    return Vocabulary(roles, operations, labels)

@@ -88,19 +88,14 @@ def write_drafts(
     seed: int = 0,
 ) -> list[list[str] | str]:
     """K drafts for each prompt or, if the model did not write them all, the status of why."""
-
-    def generate(copies: int, temperature: float) -> list[list[tuple[str, str]]]:
-        call = partial(
-            lm.generate, max_new_tokens=max_tokens, stop=["\n"], temperature=temperature, seed=seed
-        )
+    written: list[list[tuple[str, str]]] = [[] for _ in prompts]
+    generate = partial(lm.generate, max_new_tokens=max_tokens, stop=["\n"], seed=seed)
+    for copies, temperature in ((greedy_first, 0.0), (drafts - greedy_first, TEMPERATURE)):
         asked = [text for text in prompts for _ in range(copies)]
-        found = list(zip(*where_answered(call, asked), strict=True))
-        return [found[i * copies : (i + 1) * copies] for i in range(len(prompts))]
-
-    both = zip(
-        generate(greedy_first, 0.0), generate(drafts - greedy_first, TEMPERATURE), strict=True
-    )
+        replies = where_answered(partial(generate, temperature=temperature), asked)
+        for position, reply in enumerate(zip(*replies, strict=True)):
+            written[position // copies].append(reply)
     return [
         next((status for _, status in own if status != OK), "") or [text.strip() for text, _ in own]
-        for own in (greedy + sampled for greedy, sampled in both)
+        for own in written
     ]

@@ -19,7 +19,7 @@ from icl_utils.kbqa.forms.sparql import Exclusion
 from icl_utils.kbqa.forms.tree import Entity, Form, entities, relations
 from icl_utils.kbqa.graph.files import plain
 from icl_utils.kbqa.graph.names import name_key
-from icl_utils.kbqa.method.finding import Finding, FormFinder, GoldAnswers, best_exclusion
+from icl_utils.kbqa.method.finding import FormFinder, GoldAnswers, best_exclusion
 from icl_utils.kbqa.method.kb import KnowledgeBase
 from icl_utils.kbqa.method.questions import MAX_QUESTION, Question
 
@@ -38,20 +38,20 @@ class Examples:
 
     questions: list[Question]
     exclude_topic: Exclusion
-    findings: Mapping[str, Finding]  # by question id, where no form was given
+    rivals: Mapping[str, tuple[Form, ...]]  # the forms that are as good, by question id
     notices: list[str]
 
     def table(self) -> pd.DataFrame:
         """To be saved, corrected and read again."""
 
         def row(question: Question) -> dict[str, str]:
-            form, rivals = self.findings.get(question.id, Finding(question.form))
-            note = " or ".join(map(str, rivals)) if form else "no form returns these answers"
+            rivals = " or ".join(map(str, self.rivals.get(question.id, ())))
+            note = f"as good: {rivals}" if rivals else ""
             return {
                 "question": question.text,
                 "answers": answer_cell(sorted(question.answers[0] if question.answers else ())),
-                "logical_form": str(form or ""),
-                "note": f"as good: {note}" if rivals else note,
+                "logical_form": str(question.form or ""),
+                "note": note if question.form else "no form returns these answers",
             }
 
         return pd.DataFrame(map(row, self.questions))
@@ -92,35 +92,29 @@ def with_forms(
 ) -> Examples:
     """Find the forms that were not given. `what` names the questions in the notices."""
     rule = exclude_topic or best_exclusion(kb, questions)
-    finder = FormFinder(kb, rule)
     bare = [question for question in questions if not question.form]
-    found = finder.find(bare)
-    findings = {question.id: finding for question, finding in zip(bare, found, strict=True)}
-    none = [id for id, finding in findings.items() if not finding.form]
-    several = [id for id, finding in findings.items() if finding.rivals]
+    found = dict(zip((q.id for q in bare), FormFinder(kb, rule).find(bare), strict=True))
+    rivals = {id: finding.rivals for id, finding in found.items() if finding.rivals}
+    none = [id for id, finding in found.items() if not finding.form]
     notices = [
         f"{what}: {text} for {len(ids):,} of {len(questions):,} questions ({rows(ids)}){then}."
         for ids, text, then in (
             (none, "no logical form returns the answers", ""),
-            (several, "several logical forms are as good", "; the simplest is used"),
+            (list(rivals), "several logical forms are as good", "; the simplest is used"),
         )
         if ids
     ]
-    completed = [q if q.form else _with_form(q, findings[q.id].form, kb) for q in questions]
-    return Examples(completed, rule, findings, notices)
+    completed = [q if q.form else _with_form(q, found[q.id].form, kb) for q in questions]
+    return Examples(completed, rule, rivals, notices)
 
 
-def without(examples: list[Question], test: list[Question]) -> tuple[list[Question], list[str]]:
+def without(examples: list[Question], test: Sequence[Question]) -> tuple[list[Question], list[str]]:
     """The examples that are no test question, and a notice of those that are."""
-    asked = {_wording(question) for question in test}
-    kept = [example for example in examples if _wording(example) not in asked]
-    dropped = [example.id for example in examples if _wording(example) in asked]
+    asked = {name_key(question.text) for question in test}
+    kept = [example for example in examples if name_key(example.text) not in asked]
+    dropped = [example.id for example in examples if name_key(example.text) in asked]
     notice = f"Dropped from the examples, being test questions too: {rows(dropped)}."
     return kept, [notice] * bool(dropped)
-
-
-def _wording(question: Question) -> str:
-    return name_key(question.text)
 
 
 def rows(ids: Sequence[str]) -> str:

@@ -19,7 +19,7 @@ from icl_utils.kbqa.graph.endpoint import Endpoint
 from icl_utils.kbqa.graph.graph import Graph
 from icl_utils.kbqa.graph.ontology import read_ontology
 from icl_utils.kbqa.graph.retrieval import Embedder
-from icl_utils.kbqa.graph.stores import Embedded, TripleStore
+from icl_utils.kbqa.graph.stores import Embedded
 from icl_utils.kbqa.method.binder import Binder, Limits
 
 Location = str | Path | Sequence[str | Path]
@@ -50,9 +50,9 @@ def open_kb(
             f"timeout is a number of seconds, above 0 and below a million: not {timeout!r}."
         )
     given = _conventions(conventions)
-    backend: TripleStore
+    backend: Embedded | Endpoint
     if isinstance(source, str) and re.match("https?://", source, re.IGNORECASE):
-        backend, folder, notices = Endpoint(source, timeout), None, list[str]()
+        backend, notices = Endpoint(source, timeout), list[str]()
         backend.select("SELECT ?s WHERE { ?s ?r ?o } LIMIT 1")
         with backend.scanning("Reading conventions off a graph takes a look at every fact"):
             found = detect(backend, given)
@@ -65,7 +65,6 @@ def open_kb(
         found = detect(backend, given)
     return KnowledgeBase(
         backend,
-        folder,
         replace(found, language=language or _own_language(found)),
         vocabulary.checked(relation_names or {}),
         Path(popularity).expanduser() if popularity else None,

@@ -7,7 +7,7 @@ import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -90,29 +90,20 @@ class PathRanker:
         end = "\n" if any(b.startswith(a) for a, b in pairwise(wordings)) else ""
         if not wordings:
             return [{} for _ in offers]
-        asked = [
-            (CONTENT_FREE, wordings),
-            *((o.question, list(o.forms)) for o in offers if o.forms),
-        ]
+        asked = [(o.question, list(o.forms)) for o in offers if o.forms]
+        asked.insert(0, (CONTENT_FREE, wordings))
         prompts = [self.prompt(exemplars, question) for question, _ in asked]
         candidates = [[f" {text}{end}" for text in texts] for _, texts in asked]
-        remaining = zip(*where_answered(lm.score, prompts, candidates), strict=True)
-        (prior, prior_status), results = next(remaining), list[dict[str, float] | str]()
-        for offer in offers:
-            if not offer.forms:
-                results.append({})
-                continue
-            row, status = next(remaining)
+        replies = zip(*where_answered(lm.score, prompts, candidates), strict=True)
+        prior, prior_status = next(replies)
+
+        def calibrated(texts: list[str], row: Any, status: str) -> dict[str, float] | str:
             if row is None or prior is None:
-                results.append(status if row is None else prior_status)
-            else:
-                texts = list(offer.forms)
-                calibrated = (
-                    row - self.calibration * prior[[wordings.index(text) for text in texts]]
-                )
-                order = np.argsort(-calibrated, kind="stable")
-                results.append({texts[i]: float(calibrated[i]) for i in order})
-        return results
+                return status if row is None else prior_status
+            row = row - self.calibration * prior[[wordings.index(text) for text in texts]]
+            return {texts[i]: float(row[i]) for i in np.argsort(-row, kind="stable")}
+
+        return [calibrated(list(o.forms), *next(replies)) if o.forms else {} for o in offers]
 
     def outcome(self, offer: Offer, scores: dict[str, float] | str) -> Outcome:
         """The best path that has an answer once the topic is excluded."""
