@@ -7,15 +7,17 @@ import time
 from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from http.client import HTTPException, HTTPMessage
 from typing import Any, NamedTuple
 from urllib.error import HTTPError
 from urllib.parse import quote, unquote, urlsplit
-from urllib.request import HTTPRedirectHandler, HTTPSHandler, Request, build_opener
+from urllib.request import HTTPRedirectHandler, HTTPSHandler, OpenerDirector, Request, build_opener
 
 import requests
 import tenacity
 import urllib3
+from requests.utils import DEFAULT_CA_BUNDLE_PATH
 from SPARQLWrapper import JSON, POST, SPARQLWrapper
 
 from icl_utils import __version__
@@ -40,6 +42,7 @@ class _Redirects(HTTPRedirectHandler):
 
     def redirect_request(self, request: Request, *reply: Any) -> Request | None:
         target, headers = urlsplit(reply[-1]), dict(request.headers)
+        headers.pop("Proxy-authorization", None)  # it is added again if there is a proxy again
         # A redirect often leaves out the address's own settings, such as its graph.
         own = urlsplit(request.full_url).query
         settings = (target.query or own).split("&")
@@ -51,14 +54,20 @@ class _Redirects(HTTPRedirectHandler):
         return Request(address, request.data, headers) if target.scheme != "ftp" else None
 
 
+@cache
+def _opener() -> OpenerDirector:
+    """It also trusts what downloads do, since some builds of Python come with no certificates."""
+    context = ssl.create_default_context()
+    context.load_verify_locations(os.environ.get("REQUESTS_CA_BUNDLE") or DEFAULT_CA_BUNDLE_PATH)
+    return build_opener(_Redirects, HTTPSHandler(context=context))
+
+
 class _Client(SPARQLWrapper):
     """SPARQLWrapper with our redirects. It has no setting for them, so the sending is replaced."""
 
-    _opener = build_opener(_Redirects, HTTPSHandler(context=ssl.create_default_context()))
-
     def _query(self) -> tuple[Any, str]:
         try:
-            return self._opener.open(self._createRequest(), timeout=self.timeout), JSON
+            return _opener().open(self._createRequest(), timeout=self.timeout), JSON
         except HTTPError as refusal:  # it is a reply too, with a status and a body
             return refusal, JSON
 
@@ -139,7 +148,9 @@ class Endpoint:
         if status >= 400:
             raise QueryFailed(f"{self.where} refused a query ({status}): {detail}")
         if status >= 300:
-            raise EndpointDown(f"{self.where} redirects without end. Check its address.")
+            raise EndpointDown(
+                f"{self.where} redirects without end, or to nowhere. Check its address."
+            )
         try:
             return read_results(body), "x-sparql-maxrows" in headers
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
@@ -207,10 +218,9 @@ class Endpoint:
 
 def _wait(state: Any) -> float:
     """As long as a busy endpoint asks, or else twice as long each time."""
+    asked = state.outcome.result().headers.get("retry-after", "")
     try:
-        return urllib3.Retry().parse_retry_after(
-            state.outcome.result().headers["retry-after"] or ""
-        )
+        return urllib3.Retry().parse_retry_after(asked)
     except urllib3.exceptions.InvalidHeader:
         return 2 ** (state.attempt_number - 1)
 

@@ -6,21 +6,9 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from icl_utils.kbqa.forms.sparql import Exclusion
-from icl_utils.kbqa.forms.tree import (
-    And,
-    CountOf,
-    Entity,
-    Form,
-    Join,
-    Name,
-    Relation,
-    as_path,
-    entities,
-)
+from icl_utils.kbqa.forms.tree import And, CountOf, Entity, Form, Join, Name, Relation, as_path
 from icl_utils.kbqa.graph.adjacency import nodes
 from icl_utils.kbqa.graph.graph import Graph
-
-_NONE = nodes([])
 
 
 class Walk:
@@ -58,8 +46,14 @@ class Walk:
         """The number of answers to a path, or to a conjunction of two."""
         if not self.adjacency:
             return int(*self.graph.execute(CountOf(form), self.exclude_topic))
-        found = self._members(form)
-        return len(found if self.exclude_topic == "never" else self._less_topics(found, form))
+        if isinstance(form, And):
+            found = np.intersect1d(self._members(form.left), self._members(form.right), True)
+            topics = [self._topic(form.left), self._topic(form.right)]
+        else:
+            found, topics = self._members(form), [self._topic(form)]
+        if self.exclude_topic == "never":
+            return len(found)
+        return len(found) - int(np.isin(found, np.concatenate(topics)).sum())
 
     def reaches(self, path: Form, ids: Sequence[str]) -> bool:
         """Whether any of these entities may be at the end of a path."""
@@ -74,15 +68,15 @@ class Walk:
             self._onward[path] = self.adjacency.onward(self._members(path))
         return self._onward[path]
 
-    def _less_topics(self, found: np.ndarray, form: Form) -> np.ndarray:
-        return found[~np.isin(found, np.concatenate([self._members(e) for e in entities(form)]))]
+    def _topic(self, path: Form) -> np.ndarray:
+        return self._topic(path.target) if isinstance(path, Join) else self._members(path)
 
     def _members(self, path: Form) -> np.ndarray:
-        if isinstance(path, And):
-            return np.intersect1d(self._members(path.left), self._members(path.right), True)
         if isinstance(path, Join):
-            found = self._steps(path.target).get(path.relation, _NONE)
-            return self._less_topics(found, path) if self.exclude_topic == "every_hop" else found
+            found = self._steps(path.target).get(path.relation, self._topic(path)[:0])
+            if self.exclude_topic == "every_hop":
+                found = found[~np.isin(found, self._topic(path))]
+            return found
         assert isinstance(path, Entity | Name)
         if path not in self._starts:
             iris = [self.graph.conventions.iri(id) for id in self.graph.topics(path)]

@@ -30,8 +30,9 @@ def copy_nearest(kb: Graph, pool: ExemplarPool, question: str) -> Form:
     """The nearest exemplar's form. Its entities go in another order if the first has no answer."""
     topics = find_topics(kb, question)
     forms = list(copies(pool.most_alike(question, topics, 1)[0], question, topics))
-    answered = (form for form in forms if len(forms) == 1 or kb.has_members(resolved(kb, form)))
-    return next(answered, forms[0])
+    if len(forms) == 1:
+        return forms[0]
+    return next((form for form in forms if kb.has_members(resolved(kb, form))), forms[0])
 
 
 def resolved(kb: Graph, draft: Form) -> Form:
