@@ -4,18 +4,20 @@ import json
 import pickle
 import sys
 import threading
-import time
 import weakref
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
+from queue import Empty, SimpleQueue
 from subprocess import PIPE, Popen
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import pyoxigraph
 
 from icl_utils.errors import UserError
 from icl_utils.kbqa.forms.values import canonical
+
+_ENDED = "its process ended, perhaps for lack of memory."
 
 
 class QueryFailed(UserError):
@@ -99,28 +101,38 @@ class _Worker:
     def __init__(self, folder: Path) -> None:
         # -P keeps the script's own folder, and so its neighbours' names, off the import path.
         command = [sys.executable, "-P", str(Path(__file__).with_name("worker.py")), str(folder)]
-        self.process = cast(Any, Popen(command, stdin=PIPE, stdout=PIPE))
+        self.process = Popen(command, stdin=PIPE, stdout=PIPE)
+        self.replies: SimpleQueue[bytes | str] = SimpleQueue()
         self.stop = weakref.finalize(self, _end, self.process)
-        self.process.stdout.read(1)  # starting is not on a query's clock
+        threading.Thread(target=_relay, args=(self.process, self.replies), daemon=True).start()
+        self.replies.get()  # starting is not on a query's clock
 
     def ask(self, query: str, timeout: float) -> bytes:
-        deadline, alarm = time.monotonic() + timeout, threading.Timer(timeout, self.process.kill)
-        alarm.start()
+        assert self.process.stdin
         try:
             self.process.stdin.write(pickle.dumps(query))
             self.process.stdin.flush()
-            reply = pickle.load(self.process.stdout)
-        except (OSError, EOFError, pickle.UnpicklingError):
-            reply = "its process ended, perhaps for lack of memory."
-        finally:
-            alarm.cancel()
-        if time.monotonic() >= deadline:
-            raise QueryTimedOut(f"A query took over {timeout:g} s. Raise `timeout`.")
+            reply = self.replies.get(timeout=timeout)
+        except Empty:
+            raise QueryTimedOut(f"A query took over {timeout:g} s. Raise `timeout`.") from None
+        except OSError:
+            reply = _ENDED
         if isinstance(reply, str):
             raise QueryFailed(f"A query on the graph failed: {reply[:300]}")
         return reply
 
 
+def _relay(process: Popen[bytes], replies: SimpleQueue[bytes | str]) -> None:
+    assert process.stdout
+    with process.stdout, suppress(EOFError, pickle.UnpicklingError):
+        while True:
+            replies.put(pickle.load(process.stdout))
+    replies.put(_ENDED)
+
+
 def _end(process: Popen[bytes]) -> None:
-    with suppress(OSError), process:  # which closes its pipes, and waits for it
-        process.kill()
+    assert process.stdin
+    process.kill()
+    process.wait()
+    with suppress(OSError):
+        process.stdin.close()

@@ -23,15 +23,15 @@ def _serve(folder: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C ends
     store, queries = pyoxigraph.Store.read_only(folder), SimpleQueue[str]()
     threading.Thread(target=_listen, args=(queries,), daemon=True).start()
-    os.write(sys.stdout.fileno(), b"!")  # ready
+    reply: Any = b""
     while True:
+        pickle.dump(reply, sys.stdout.buffer)
+        sys.stdout.buffer.flush()
         try:
             solutions: Any = store.query(queries.get())
             reply = solutions.serialize(format=pyoxigraph.QueryResultsFormat.JSON)
         except (SyntaxError, OSError, RuntimeError, ValueError) as error:
             reply = str(error)
-        pickle.dump(reply, sys.stdout.buffer)
-        sys.stdout.buffer.flush()
 
 
 if __name__ == "__main__":
