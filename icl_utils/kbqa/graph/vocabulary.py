@@ -1,7 +1,7 @@
 """Readable names for relations: what stands at the two ends of each."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -86,6 +86,12 @@ class Vocabulary:
                 return f"{self.wording(members)} during {time}"
         return local_name(form.id) if isinstance(form, Class) else "X"
 
+    def by_wording(self, forms: Iterable[Form]) -> dict[str, list[Form]]:
+        groups: dict[str, list[Form]] = {}
+        for form in dict.fromkeys(forms):
+            groups.setdefault(self.wording(form), []).append(form)
+        return groups
+
     def gloss(self, id: str) -> str:
         """The words that a relation goes by."""
         return " ".join([*self.roles.get(id, ()), self.labels.get(id, ""), local_name(id)])
@@ -118,9 +124,7 @@ def checked(roles: Mapping[str, Sequence[str]]) -> dict[str, tuple[str, str]]:
 
 
 def for_graph(
-    relations: Sequence[str],
-    given: Mapping[str, tuple[str, str]],
-    labels: Mapping[str, str] | None = None,
+    relations: Sequence[str], given: Mapping[str, tuple[str, str]], labels: Mapping[str, str]
 ) -> Vocabulary:
     """The given names, on top of WikiMovies' where the graph has no other relations."""
     if unknown := sorted(set(given) - set(relations)):
@@ -135,4 +139,4 @@ def for_graph(
     for word, spelling in _METAQA_SPELLINGS.items() if movies else ():
         if relation := operations.get(f"movie_to_{word}"):
             operations[f"movie_to_{spelling}"] = relation
-    return Vocabulary(roles, operations, labels or {})
+    return Vocabulary(roles, operations, labels)
