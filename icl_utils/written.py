@@ -85,9 +85,9 @@ class Folder:
         put(self.path / RECORD, json.dumps(recorded, indent=1, sort_keys=True).encode())
 
 
-def earlier(out: Path) -> Path:
-    """A new place in an output folder, for what is about to be replaced."""
-    return out / "earlier" / f"{datetime.now():%Y-%m-%d-%H%M%S-%f}"
+def earlier(out: Path, when: datetime = datetime.now()) -> Path:  # noqa: B008
+    """A place for what is about to be replaced. By default, one for all of this command."""
+    return out / "earlier" / f"{when:%Y-%m-%d-%H%M%S-%f}"
 
 
 def files_in(folder: Path) -> dict[str, Path]:

@@ -30,7 +30,7 @@ _MEANINGS = {
 }
 _METHODS = {RAW: "by the paper's method", CALIBRATED: "after calibration"}
 _CALIBRATION = (
-    "Calibration is our addition. It takes away a model's bias towards one label whatever the input. "
+    "Calibration is our addition. It takes away a model's bias towards one label. "
     "Where it changes a verdict, the paper's method is measuring that bias as well as learning."
 )
 _WORDED = 2  # models for which there is room to spell a verdict out

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -72,7 +73,7 @@ def write_results(results: Results, out: Path) -> str:
             if found := find_results(out, results.chapter):
                 files = {name: found / name for name in FILES if (found / name).is_file()}
                 if _would_lose(_described(out, results.chapter), json.loads(contents[-1])):
-                    Folder((aside := earlier(out)) / place).write(files)
+                    Folder((aside := earlier(out, datetime.now())) / place).write(files)
                     message = f"The earlier results are kept: `icl-book build {aside}` shows them."
                 if found == folder:  # readers take this copy until every file is replaced
                     Folder(Path(scratch, "copy")).write(files)

@@ -101,12 +101,9 @@ def _check(options: argparse.Namespace) -> None:
 
 
 def _conventions(text: str | None) -> Any:
-    import yaml
+    from icl_utils.runner.parameters import read_yaml
 
-    try:
-        return yaml.safe_load(text or "")
-    except yaml.YAMLError:
-        raise UserError("--conventions is a name, or like '{namespace: IRI, name: IRI}'.") from None
+    return read_yaml(text or "", "--conventions")
 
 
 def _typed() -> Iterator[str]:

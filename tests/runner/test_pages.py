@@ -97,7 +97,7 @@ def test_a_figure_downloads_whole_and_on_white(page):
 
 
 def test_build_writes_each_figure_as_files(out):
-    starts = {path.suffix: path.read_bytes()[:4] for path in (out / "figures").iterdir()}
+    starts = {path.suffix: path.read_bytes()[:4] for path in (out / "figures").glob("[!.]*")}
     assert starts == {".svg": b"<svg", ".png": b"\x89PNG", ".pdf": b"%PDF"}
 
 
