@@ -85,7 +85,7 @@ def examples_needed(ordinary: Scores) -> pd.DataFrame:
         return Cell(found[-1] - found[-2]) if len(found) > 1 else None
 
     table = side_by_side(
-        {"longest L": ordinary.last(), "last gain": ordinary.reduce(last_gain, "")}
+        {"score at the longest L": ordinary.last(), "last gain": ordinary.reduce(last_gain, "")}
     )
     learned = (ordinary - ordinary.chance).table().query("low > 0").sort_values("length")
     lengths = learned.astype({"length": str}).groupby(list(Where._fields)).length.agg(", ".join)
@@ -96,8 +96,8 @@ def examples_needed(ordinary: Scores) -> pd.DataFrame:
 def against_regression(scores: Scores) -> pd.DataFrame:
     """Ordinary ICL at its longest L, less each classifier, on the same queries."""
     icl, full = scores["ordinary"], scores["regression, full data"].last()
-    gaps = {"less regression on the same examples": (icl - scores["regression"]).last()}
-    return side_by_side({"ICL": icl.last()} | gaps | {"less regression on all": icl.last() - full})
+    gaps = {"ICL − regression on the same examples": (icl - scores["regression"]).last()}
+    return side_by_side({"ICL": icl.last()} | gaps | {"ICL − regression on all": icl.last() - full})
 
 
 def over_mappings(scores: Scores, against: Scores | None = None) -> pd.DataFrame:

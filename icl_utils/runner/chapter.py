@@ -236,7 +236,7 @@ class Chapter:
         """Answer the chapter's question in one plain sentence, for the front page.
 
         Give the sentence, or else verdicts or a test, and one sentence each for `holds`, `fails`
-        and `unsure`. In those, `{}` stands for the models.
+        and `unsure`. In those, `{}` stands for the models. `figures` may add what was measured.
         """
         self.results.answer = (
             answer if isinstance(answer, str) else words.answer(answer, **sentences)

@@ -91,7 +91,7 @@ def test_a_labeller_repeats_what_was_measured(run_notebook, models, tickets, tmp
     assert rows.setup.nunique() == 7
     for name, own in rows.groupby("setup"):
         labeller = load_labeller(tmp_path, name, demonstration=1, model=lm)
-        labeller(["the first call asks measured prompts again"])
+        labeller(["about the parcel"])
         lm.asked.clear()
         found = labeller(own["input"])
         assert found.prediction.equals(own.prediction.astype(object))
