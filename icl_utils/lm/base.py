@@ -1,9 +1,10 @@
 """What every model offers: `score`, `choose` and `generate`."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -17,6 +18,8 @@ Candidates = Sequence[Text] | Sequence[Sequence[Text]]
 
 OK, DOES_NOT_FIT, NO_ANSWER = "ok", "does not fit", "no answer"
 REFUSED, SERVER_ERROR, INVALID = "refused", "server error", "invalid"
+LEAD_TOKENS = 24  # the room for what a chat model writes before its answer
+_HEADINGS = ("Label:", "Answer:", "Category:")
 
 
 @dataclass
@@ -59,7 +62,10 @@ class DoesNotFit(Unanswered):
 
     def __init__(self, message: str, indices: Sequence[int] = ()) -> None:
         super().__init__(message, dict.fromkeys(indices, DOES_NOT_FIT))
-        self.indices = list(indices)
+
+    @property
+    def indices(self) -> list[int]:
+        return list(self.statuses)
 
 
 class LanguageModel(ABC):
@@ -75,6 +81,11 @@ class LanguageModel(ABC):
     layers: int = 0
     parameters: int | None = None
     _store: Store | None = None
+
+    @property
+    def is_chat(self) -> bool:
+        """Whether it replies to a prompt, where a base model continues one."""
+        return bool(self.describe().get("chat"))
 
     def score(self, prompts: Sequence[Text], candidates: Candidates) -> Any:
         """Summed log-probabilities [prompt, candidate]; a list of arrays for a list a prompt."""
@@ -112,6 +123,7 @@ class LanguageModel(ABC):
 
         With `choices`, decoding is held to those strings and one of them is returned whole.
         A sample depends on the seed, the prompt, and how many times the prompt came before it.
+        A line break stops a chat model only once its answer has begun.
         """
         stops = (stop,) if isinstance(stop, str) else tuple(stop or ())
         if max_new_tokens < 1 or not temperature >= 0 or "" in stops:
@@ -123,10 +135,35 @@ class LanguageModel(ABC):
         if choices is None:
             _check_prompts(prompts)
             job = Job("generate", int(max_new_tokens), stops, temperature, seed)
-            return self._answer(job, prompts, [()] * len(prompts))
+            texts = self._answer(job, prompts, [()] * len(prompts))
+            by_line = any(map(str.isspace, stops)) and self.is_chat
+            return self._past_lead_ins(job, prompts, texts) if by_line else texts
         lists, _ = _per_prompt(prompts, choices)
         picks = self._answer(Job("constrain", temperature=temperature, seed=seed), prompts, lists)
         return [str(options[pick]) for options, pick in zip(lists, picks, strict=True)]
+
+    def _past_lead_ins(self, job: Job, prompts: Sequence[Text], texts: list[str]) -> list[str]:
+        """Ask again, with no stop at white space, where the answer had not yet begun."""
+        said = [prompt if isinstance(prompt, str) else "" for prompt in prompts]
+        stuck = {p for p, text in zip(said, texts, strict=True) if only_leads(p, text)}
+        # Every copy of such a prompt goes again, so that each sample keeps its number.
+        again = [i for i, prompt in enumerate(said) if prompt in stuck]
+        stop = tuple(s for s in job.stop if not s.isspace())
+        longer = replace(job, max_new_tokens=job.max_new_tokens + LEAD_TOKENS, stop=stop)
+        asked = [prompts[i] for i in again]
+        try:
+            found = self._answer(longer, asked, [()] * len(asked)) if asked else []
+        except Unanswered as error:
+            error.statuses = {again[i]: status for i, status in error.statuses.items()}
+            raise
+        for i, text in zip(again, found, strict=True):
+            lead = lead_in(said[i], text)
+            texts[i] = lead.lstrip() + job.cut(text[len(lead) :])
+        return texts
+
+    def bare(self, prompt: str, text: str) -> str:
+        """A chat model's answer without its lead-in and closing marks. A base model's is kept."""
+        return text[len(lead_in(prompt, text)) :].rstrip("*` ") if self.is_chat else text
 
     def count_tokens(self, prompts: Sequence[Text]) -> Sequence[int | None]:
         """Each prompt's length, or None where the model does not tell."""
@@ -187,6 +224,25 @@ def same_scores(one: Any, other: Any) -> bool:
 
 def cut_at_stop(text: str, stop: Sequence[str], keep: bool = False) -> str:
     return text[: min((text.index(s) + keep * len(s) for s in stop if s in text), default=None)]
+
+
+def lead_in(prompt: str, text: str) -> str:
+    """What precedes a chat model's answer: white space, Markdown, and a heading like `Label:`."""
+    heads = "|".join(rf"{re.escape(h[:-1])}\**{re.escape(h[-1])}" for h in _headings(prompt))
+    marks = r"(?:```\w*(?:\n|$)|[\s*`])*"
+    return found[0] if (found := re.match(rf"{marks}(?:(?:{heads}){marks})?", text, re.I)) else ""
+
+
+def only_leads(prompt: str, text: str) -> bool:
+    """Whether the text may be no more than a lead-in, or the start of one."""
+    rest = text[len(lead_in(prompt, text)) :].casefold()
+    return any(heading.casefold().startswith(rest) for heading in _headings(prompt))
+
+
+def _headings(prompt: str) -> tuple[str, ...]:
+    """The usual ones, and the prompt's last line if that ends in a mark, as `Team:` does."""
+    cue = prompt.rpartition("\n")[2].strip()
+    return (cue, *_HEADINGS) if cue and not cue[-1].isalnum() else _HEADINGS
 
 
 def _is_text(value: Any) -> bool:

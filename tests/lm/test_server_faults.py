@@ -7,6 +7,7 @@ import json
 import math
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -71,6 +72,12 @@ def server(monkeypatch, tmp_path):
         server.shutdown()
 
 
+def cut(body, written, **changes):
+    usage = {"prompt_tokens": 9, "completion_tokens": written, "total_tokens": 9 + written}
+    return reply(body, "length", **changes) | {"usage": usage}
+
+
+FULL = error(500, "Context size has been exceeded.")
 SGLANG = "Input length (9000 tokens) exceeds the maximum allowed length (8186 tokens)."
 TGI = "`inputs` tokens + `max_new_tokens` must be <= 4096. Given: 5000 `inputs` tokens"
 FAULTS = {
@@ -83,6 +90,11 @@ FAULTS = {
     "filter": (lambda body: reply(body, "content_filter", content=None), "refused"),
     "policy": (lambda body: error(400, "flagged as violating our usage policy"), "refused"),
     "thought": (lambda body: reply(body, "length", content=None, reasoning="hm"), "no answer"),
+    "busy": (lambda body: reply(body, "insufficient_system_resource"), "server error"),
+    "cut answer": (lambda body: cut(body, 1, content="tw"), "does not fit"),
+    "cut thought": (lambda body: cut(body, 3, content=None, reasoning="hm"), "does not fit"),
+    "Mistral's cut": (lambda body: reply(body, "model_length", content="tw"), "does not fit"),
+    "full when alone": (lambda body: FULL, "does not fit"),
     "SGLang": (lambda body: error(400, SGLANG), "does not fit"),
     "TGI": (lambda body: error(422, TGI), "does not fit"),
     "TGI's input": (lambda b: error(422, "`inputs` must have less than 9 tokens"), "does not fit"),
@@ -104,6 +116,44 @@ def test_a_failure_has_a_status_is_named_and_is_not_stored(server, name, monkeyp
     lm, server.seen = server.model(), []
     assert lm.generate(PROMPTS) == WORDS
     assert sorted(map(said, server.seen)) == sorted(PROMPTS)  # two of them to check the store
+
+
+def test_an_answer_that_met_our_own_limit_or_a_stop_string_is_whole(server):
+    lm = server.model()
+    server.script = lambda body: cut(body, 3, content="one\ntw")
+    assert lm.generate(["a"], 3) == ["one\ntw"]
+    assert lm.generate(["a"], 9, stop="\n") == ["one"]
+
+
+def test_requests_that_overfill_a_shared_cache_go_again_fewer_at_once(server, monkeypatch):
+    lm, widths = server.model(), []
+
+    def pool(width):
+        widths.append(width)
+        return ThreadPoolExecutor(width)
+
+    monkeypatch.setattr("icl_utils.lm.served.model.ThreadPoolExecutor", pool)
+    server.script = lambda body: widths[-1] > 2 and FULL
+    words = [f"w{n}" for n in range(24)]
+    assert lm.generate(words) == words and widths == [8, 4, 2]
+
+
+@pytest.mark.parametrize("thought", [[], [{"type": "thinking", "thinking": [{"text": "hm"}]}]])
+def test_a_message_may_be_a_list_of_parts(server, thought):
+    parts = [*thought, {"type": "text", "text": "go"}, {"type": "text", "text": "od"}]
+    server.script = lambda body: reply(body, content=parts)
+    lm = server.model()
+    assert lm.generate(["a"]) == ["good"]
+    assert bool(lm.describe()["thinking_tokens"]) == bool(thought)
+
+
+def test_what_ollama_ignores_is_recorded_as_not_applied(server):
+    server.script = lambda body: reply(body) | {"system_fingerprint": "fp_ollama"}
+    lm = server.model(template_options={"reasoning_effort": "low"})
+    record, ignored = lm.describe(), {"top_k", "min_p", "repeat_penalty", "chat_template_kwargs"}
+    assert ignored <= set(record["refused_options"]) and record["template_options"] == {}
+    assert "template_options" in lm.notices[0]
+    assert server.model(chat=False).is_chat
 
 
 def test_a_passing_abort_is_retried_and_a_refusal_is_no_overflow(server):

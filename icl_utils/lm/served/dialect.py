@@ -3,13 +3,14 @@
 import math
 import re
 from collections.abc import Callable
-from itertools import takewhile
+from itertools import accumulate, takewhile
 from threading import Lock
 from typing import Any
 
+from icl_utils.lm import base
 from icl_utils.lm.base import DOES_NOT_FIT, NO_ANSWER, REFUSED, SERVER_ERROR, Job
 from icl_utils.lm.chat import THOUGHT_MARKS, Chat, Turns
-from icl_utils.lm.served.server import Failure, Misshapen, Reply, Server
+from icl_utils.lm.served.server import Crowded, Failure, Misshapen, Reply, Server
 from icl_utils.lm.store import digest
 
 HELLO = "Hello"  # a prompt that a server in good health answers
@@ -21,6 +22,8 @@ _TEXTS_A_REQUEST = 16
 _LEAST_CUT = 64  # tokens: no server cuts a prompt to fewer
 _NOTICES = {
     "ollama": "Ollama puts every prompt in the model's chat template, with `chat` or without.",
+    "ignored": "Ollama ignores `template_options`, and keeps its own top_k, min_p and repeat "
+    "penalty. To set those three, use a Modelfile.",
     "temperature": "The server takes no temperature, so every answer is a sample at its own.",
 }
 
@@ -30,6 +33,7 @@ class Dialect:
         self.server, self._chat = server, chat
         self.refused: set[str] = set()  # options, which are then left out
         self.thinks = bool(chat and (chat.thinking_tokens or chat.options.get("enable_thinking")))
+        self._leads = False  # whether an answer was seen to start with a lead-in
         self.charged = 0  # tokens
         self._counting, self._checking = Lock(), Lock()
         self._whole: float = 0  # bytes: no prompt up to this size is cut
@@ -38,6 +42,9 @@ class Dialect:
         first = self._agree_on_options()
         self._overhead = first.prompt_tokens
         self.is_ollama = first.fingerprint == "fp_ollama"
+        self.is_chat = bool(chat) or self.is_ollama
+        if self.is_ollama:  # it drops these without a word
+            self.refused |= {*_EXTRA, _TEMPLATE} if chat else {*_EXTRA}
         self._echo_limit = next((n for n in (0, 1) if not chat and self._can_echo(n)), None)
         listing = () if self.thinks or self._echo_limit is not None else (20, 5)
         self._listed = next((n for n in listing if self._can(self.first_tokens, HELLO, n)), None)
@@ -49,13 +56,19 @@ class Dialect:
 
     @property
     def notices(self) -> list[str]:
-        applies = {"ollama": self.is_ollama and not self._chat}
+        applies = {"ollama": self.is_ollama and not self._chat, "ignored": self.is_ollama}
         return [text for key, text in _NOTICES.items() if applies.get(key, key in self.refused)]
 
     def generate(self, job: Job, prompt: str, sample: int) -> str:
         thinks = self.thinks
-        reply = self._whole_reply(prompt, self._body(job, prompt, sample))
+        reply = self._whole_reply(prompt, body := self._body(job, prompt, sample))
         text, thought = self._text(reply)
+        if _met_the_end(reply, body) and not any(stop in text.lstrip() for stop in job.stop):
+            raise Failure(
+                f"The server of {self.server.name} cut the answer short. Give it a longer context, "
+                "or use fewer examples.",
+                DOES_NOT_FIT,
+            )
         if thought and not thinks:  # it had no room, and a stop string may have cut it short
             self.thinks = True
             return self.generate(job, prompt, sample)
@@ -69,17 +82,25 @@ class Dialect:
         return job.cut(self.server.redacted(text.lstrip() if thinks else text))
 
     def first_tokens(self, prompt: str, count: int | None = None) -> list[tuple[str, float]]:
-        """The likeliest first tokens of the answer, with their log-probabilities."""
-        count = count or self._listed
+        """The likeliest first tokens of the answer past any lead-in, with log-probabilities."""
+        count, leads = count or self._listed, self._leads
         asked = {"logprobs": True, "top_logprobs": count} if self._chat else {"logprobs": count}
-        reply = self._whole_reply(prompt, self._body(Job("generate", 1), prompt, 0) | asked)
+        job = Job("generate", 1 + base.LEAD_TOKENS * leads)
+        reply = self._whole_reply(prompt, self._body(job, prompt, 0) | asked)
         try:
-            listed = reply.choices[0]["logprobs"]["content"][0]["top_logprobs"]
+            steps = reply.choices[0]["logprobs"]["content"]
+            written = list(accumulate(step.get("token", "") for step in steps))
+            lead = len(base.lead_in(prompt, written[-1])) * leads
+            first = next((i for i, text in enumerate(written) if len(text) > lead), 0)
+            listed = [e for e in steps[first]["top_logprobs"] if e["logprob"] is not None]
             found = [(str(entry["token"]), float(entry["logprob"])) for entry in listed]
         except (LookupError, TypeError, ValueError):
             found = []
         if not found or not all(math.isfinite(value) for _, value in found):
             raise Failure(f"{self.server.name} listed no likeliest tokens.", NO_ANSWER)
+        if self.is_chat and not leads and written[0] and base.only_leads(prompt, written[0]):
+            self._leads = True
+            return self.first_tokens(prompt, count)
         return found
 
     def score(self, prompt: str, candidates: list[str]) -> list[float]:
@@ -101,8 +122,8 @@ class Dialect:
             body = {"prompt": [HELLO], "echo": True, "logprobs": 1, "max_tokens": self._echo_limit}
         try:
             self._ask(body, attempts=2)
-        except Failure:
-            return False
+        except Failure as failure:
+            return isinstance(failure, Crowded)
         return True
 
     def _body(self, job: Job, prompt: str, sample: int) -> dict[str, Any]:
@@ -193,6 +214,9 @@ class Dialect:
         (choice,) = reply.choices
         message = choice.get("message") if self._chat else {"content": choice.get("text")}
         text = message.get("content") if isinstance(message, dict) else 0
+        if isinstance(text, list) and all(isinstance(part, dict) for part in text):  # Mistral's
+            mark = "</think>" * any(part.get("type") == "thinking" for part in text)
+            text = mark + "".join(part.get("text") or "" for part in text)
         if not (isinstance(text, str) or (text is None and self._chat)):
             raise Misshapen(self.server.name, "has no text")
         if not self._chat:
@@ -249,3 +273,10 @@ class Dialect:
         with self._counting:
             self.charged += tokens or 0
         return reply
+
+
+def _met_the_end(reply: Reply, body: dict[str, Any]) -> bool:
+    """Most servers say `length` at the end of the context too, but have written less than asked."""
+    reason, total = reply.choices[0]["finish_reason"], reply.usage.get("total_tokens") or math.inf
+    limit = body.get("max_tokens") or body["max_completion_tokens"]
+    return reason == "model_length" or (reason == "length" and total - reply.prompt_tokens < limit)

@@ -26,7 +26,7 @@ from icl_utils.lm.base import (
 from icl_utils.lm.chat import Chat
 from icl_utils.lm.progress import announce, call_bar
 from icl_utils.lm.served.dialect import Dialect
-from icl_utils.lm.served.server import Failure, Server
+from icl_utils.lm.served.server import Crowded, Failure, Server
 from icl_utils.lm.store import Store, digest
 
 Asked = tuple[str, list[str], int]  # a prompt, its candidates, and which sample of it this is
@@ -62,10 +62,15 @@ class ServedModel(LanguageModel):
         self._confirmed = Counter({self._sitting: _ASKED_AGAIN})
         self._outdated: set[str] = set()
 
+    @property
+    def is_chat(self) -> bool:
+        return self._dialect.is_chat
+
     def describe(self) -> dict[str, Any]:
         return (
             super().describe()
             | (self._chat.describe(self._dialect.thinks) if self._chat else {"chat": False})
+            | ({"template_options": {}} if self._chat and self._dialect.is_ollama else {})
             | {
                 "path": "served",
                 "revision": self._server.answering or None,
@@ -167,19 +172,24 @@ class ServedModel(LanguageModel):
         keep: Callable[[bytes, Any], None] = lambda key, answer: None,
     ) -> dict[bytes, Any]:
         """Each request's answer, which goes to `keep` as it comes, or else its `Failure`."""
-        answers, charged = {}, self._dialect.charged
-        pool = ThreadPoolExecutor(self._concurrency)
+        answers, at_once = dict[bytes, Any](), self._concurrency
         with call_bar(len(requests), "requests") as advance:
-            try:
-                # Sorted, so that the server's prefix cache sees a demonstration's queries together.
-                order = sorted(requests, key=requests.__getitem__)
-                futures = {pool.submit(self._one, job, k, requests[k], keep): k for k in order}
-                for future in as_completed(futures):
-                    answers[futures[future]] = future.result()
-                    advance(1)
-            finally:
-                pool.shutdown(wait=False, cancel_futures=True)
-                self.usage.computed_tokens += self._dialect.charged - charged
+            # Sorted, so that the server's prefix cache sees a demonstration's queries together.
+            while order := sorted(_without(requests, answers), key=requests.__getitem__):
+                pool, charged = ThreadPoolExecutor(at_once), self._dialect.charged
+                try:
+                    futures = {pool.submit(self._one, job, k, requests[k], keep): k for k in order}
+                    for future in (done for done in as_completed(futures) if not done.cancelled()):
+                        if isinstance(future.result(), Crowded) and at_once > 1:
+                            for waiting in futures:  # they go again, half as many at once
+                                waiting.cancel()
+                        else:
+                            answers[futures[future]] = future.result()
+                            advance(1)
+                finally:
+                    pool.shutdown(wait=False, cancel_futures=True)
+                    self.usage.computed_tokens += self._dialect.charged - charged
+                at_once //= 2
         return answers
 
     def _one(self, job: Job, key: bytes, asked: Asked, keep: Callable[[bytes, Any], None]) -> Any:

@@ -24,6 +24,9 @@ _OVERFLOW = re.compile(
     r"|must have less than \d+ tokens|tokens \+ `max_new_tokens` must be",
     re.I,
 )
+# llama-server's requests share one cache, and it ends them all when that is full.
+_CROWDED = re.compile(r"Context size has been exceeded|too big compared to KV size")
+_ABORTED = ("abort", "error", "insufficient_system_resource")
 _SLOW = re.compile(r"(took|taking) too long|timed? ?out", re.I)
 _UNSUPPORTED = re.compile(r"echo|logprobs|unsupported|not (supported|implemented)", re.I)
 
@@ -34,6 +37,10 @@ class Failure(UserError):
     def __init__(self, message: str, status: str, said: str = "", code: int = 200) -> None:
         super().__init__(message)
         self.status, self.said, self.code = status, said, code
+
+
+class Crowded(Failure):
+    """The request did not fit beside the others that were open, and may fit alone."""
 
 
 class Misshapen(UserError):
@@ -139,8 +146,9 @@ class Server:
             return UserError(
                 f"The server of {self.name} refused the key ({code}). Set OPENAI_API_KEY."
             )
-        if (code in (400, 413, 422, 500) and _OVERFLOW.search(whole)) or code == 413:
-            return Failure(f"Use fewer examples. The server said: {said}", DOES_NOT_FIT, said, code)
+        kind = Crowded if _CROWDED.search(whole) else Failure
+        if kind is Crowded or code == 413 or (code in (400, 422, 500) and _OVERFLOW.search(whole)):
+            return kind(f"Use fewer examples. The server said: {said}", DOES_NOT_FIT, said, code)
         # Some servers say with a 500 that they do not have an option.
         lasting = code == 501 or (code == 500 and _UNSUPPORTED.search(whole))
         if (code in (408, 409, 429) or code >= 500 or _SLOW.search(whole)) and not lasting:
@@ -162,7 +170,7 @@ class Server:
             reason = choice.get("finish_reason")
             if reason == "content_filter" or (choice.get("message") or {}).get("refusal"):
                 raise Failure(f"The content filter of {self.name} withheld the answer.", REFUSED)
-            if reason in ("abort", "error") or not (reason or body.get("echo")):
+            if reason in _ABORTED or not (reason or body.get("echo")):
                 raise _Transient(f"the reply's finish_reason is {reason}")
 
         answering = self.redacted(str(reply.get("model") or self.answering or ""))
