@@ -5,7 +5,8 @@ from math import inf, sqrt
 from typing import Any
 
 from icl_utils.evidence.estimate import Z
-from icl_utils.evidence.scores import Part, Where
+from icl_utils.evidence.rows import FIRST_TOKEN, GENERATED, INVALID, TRAINED
+from icl_utils.evidence.scores import Part, Scores, Where
 from icl_utils.evidence.verdicts import (
     FAILS,
     HOLDS,
@@ -26,16 +27,44 @@ def judge(parts: Sequence[Part], needs: Sequence[Part] = ()) -> dict[Where, dict
             for part, checks in zip(needs, needed, strict=True)
             if where not in checks or any(check.outcome != HOLDS for check in checks[where])
         ]
-        found = decide([c for checks in by_part for c in checks.get(where, ())], " ".join(unmet))
+        astray = next(filter(None, (_off_format(part.scores, where) for part in parts)), "")
+        own = [check for checks in by_part for check in checks.get(where, ())]
+        found = decide(own, astray or " ".join(unmet))
         absent = [
             part
             for part, checks in zip(parts, by_part, strict=True)
             if where not in checks and where.method not in part.excused
         ]
-        if absent and found["verdict"] != FAILS:
+        if astray:
+            found["verdict"] = NOT_TESTED
+        elif absent and found["verdict"] != FAILS:
             found |= {"verdict": NOT_TESTED, "note": f"“{absent[0].scores.name}” was not measured."}
         verdicts[where] = found
     return verdicts
+
+
+def _off_format(scores: Scores, where: Where) -> str:
+    """Why these scores only show that a model does not answer with a label, if that is so.
+
+    One that does answer so under another condition has had its chance, and keeps its verdict.
+    """
+    if not any(row.get(INVALID) for row in scores.summary):
+        return ""
+    rows = scores.keep(lambda own, _: own == where).rows
+    for (model, dataset), own in rows[rows["method"] != TRAINED].groupby(["model", "dataset"]):
+        share = own["status"].eq(INVALID).mean()
+        replies = scores.models.get(model, {}).get("chat")
+        follows = any(
+            {model, dataset, where.method} <= {*row.values()} and row["n"] >= 2 * row[INVALID]
+            for row in scores.summary
+            if row.get("n") and INVALID in row
+        )
+        if share > 0.5 and not follows and (replies or {FIRST_TOKEN, GENERATED} & {*own["method"]}):
+            return (
+                f"{model} does not follow the format on {dataset}: {share:.0%} of its answers are "
+                "no label. Try an `instruction` that asks for the label alone, or `chat: turns`."
+            )
+    return ""
 
 
 def out_of_reach(check: Check, times: float = 1.0) -> str:

@@ -16,6 +16,7 @@ from icl_utils.errors import UserError
 
 OK, INVALID, DOES_NOT_FIT = "ok", "invalid", "does not fit"
 RAW, CALIBRATED, AUROC, TRAINED = "raw", "calibrated", "AUROC", "trained"
+FIRST_TOKEN, GENERATED = "first token", "generated"
 MIN_BATCH = 16  # distinct queries, for a label's mean score to show the model's bias
 
 

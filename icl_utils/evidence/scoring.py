@@ -49,7 +49,9 @@ def score_rows(
             found = metrics.auroc(own, labels[dataset])
             summary.append(place | condition | {method: AUROC, "metric": "auroc"} | found.row())
             values = tuple(condition[c] for c in by)
-            if found.n and (Where(model, dataset, condition[method]), values) in cells:
+            cell = cells.get((Where(model, dataset, condition[method]), values))
+            # An invalid answer has no label scores, and a few that do are no fair sample.
+            if found.n and cell and cell.rows is not None and 2 * len(own) >= len(cell.rows):
                 cells[Where(model, dataset, AUROC), values] = Cell(found, 50.0, rows=own.index)
         if by and not over and not isnan(chance):
             # A word among numbers would turn their whole column of summary.csv into text.

@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from icl_utils.evidence.rows import INVALID, OK, RAW
+from icl_utils.evidence.rows import FIRST_TOKEN, GENERATED, INVALID, OK, RAW
 from icl_utils.fewshot.prompts import Format
 from icl_utils.lm import LanguageModel, where_answered
 
 # RAW scores every label. LIKELIHOOD finds the same best one for less work, and gives no scores.
-FIRST_TOKEN, LIKELIHOOD = "first token", "likelihood"
-CONSTRAINED, GENERATED = "constrained", "generated"
+LIKELIHOOD, CONSTRAINED = "likelihood", "constrained"
 
 
 def best_method(lm: LanguageModel) -> str:
@@ -54,7 +53,10 @@ def write(
     # No token is shorter than a byte, so this leaves room for every label.
     room = room or 4 + max(len(word.encode()) for word in form.words.values())
     outputs, statuses = where_answered(lambda some: lm.generate(some, room, form.stop), prompts)
-    labels = [None if output is None else read(output) for output in outputs]
+    labels = [
+        None if output is None else read(lm.bare(prompt, output)) or read(output)
+        for prompt, output in zip(prompts, outputs, strict=True)
+    ]
     rows = pd.DataFrame({"status": statuses, "output": outputs, "prediction": labels})
     rows.loc[rows["status"].eq(OK) & rows["prediction"].isna(), "status"] = INVALID
     return rows

@@ -49,8 +49,13 @@ def evaluate(
             found["output"] = calibrated(batch, form.candidates(form.separator))
             if found["output"].isna().all() and found["status"].eq(OK).any():
                 continue  # too few distinct queries
-        details = [{"tokens": n, "prompt": p} for n, p in zip(lengths, prompts, strict=True)]
         outputs = [None if pd.isna(output) else output for output in found["output"]]
+        details = [
+            {"output": output, "tokens": n, "prompt": p}
+            for output, n, p in zip(outputs, lengths, prompts, strict=True)
+        ]
+        if name == "free" and trial.variant != "thesis":  # whose parser gets the text as it is
+            outputs = [None if pd.isna(bare) else bare for bare in found["prediction"]]
         rows += _rows(trial, name, queries, outputs, found["status"].tolist(), details)
     return rows
 
