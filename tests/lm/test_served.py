@@ -244,7 +244,8 @@ def test_llama_server(tuned, program, data_dir, monkeypatch, tmp_path):
         scores = lm.score_first_token(ASKED[:1], [" three", " zebra"])[0]
         assert scores[0] == pytest.approx(tuned[1], abs=0.05)  # its weights are float16
         assert scores[0] > scores[1]
-        # Any two of these overfill the cache that the server's slots share.
-        found = where_answered(lambda p: lm.generate(p, 2), [f"{n}" + " a" * 130 for n in range(2)])
+        # Together, these overfill the cache that the server's slots share.
+        found = where_answered(lambda p: lm.generate(p, 9), [f"{n}" + " word" * 130 for n in "ab"])
         assert found[1] == ["ok", "ok"]
-        assert where_answered(lm.generate, ["1 " + "a " * 250])[1] == ["does not fit"]
+        # This one fits, but its answer does not.
+        assert where_answered(lm.generate, ["b" + " word" * 250])[1] == ["does not fit"]
