@@ -1,4 +1,4 @@
-"""Rehearse the job of an offline GPU node: `fetch`, then `run --preset gpu` with no network.
+"""Rehearse the job of an offline GPU node: `fetch`, then `run` of a GPU preset with no network.
 
 The data folder and every cache start empty, and a local mirror of real files takes the place of
 the live hosts. Other arguments, such as chapters and `-p NAME VALUE`, go to `icl-book`.
@@ -21,7 +21,7 @@ import yaml
 
 ROOT = Path(__file__).resolve().parents[1]
 MODEL, ENCODER = "HuggingFaceTB/SmolLM2-135M", "sentence-transformers/all-MiniLM-L6-v2"
-CHAPTERS = ("h1", "h2", "h3", "kb-binder", "longiclbench")
+CHAPTERS = ("h1", "h2", "h3", "kb-binder", "longiclbench", "compare")
 # Width, feed-forward width, layers, heads, and whether the embeddings are tied.
 SHAPES = {
     "Qwen/Qwen3-1.7B-Base": (2048, 6144, 28, 16, True),
@@ -43,6 +43,7 @@ _NO_NETWORK = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     add = parser.add_argument
+    add("--preset", choices=["gpu", "gpu-hour"], default="gpu")
     add("--full", action="store_true", help="the preset's sizes and shapes, with random weights")
     add("--tiny", action="store_true", help="random weights in tiny shapes")
     add("--real", type=Path, default=ROOT.parent / "shared/data", help="the files to mirror")
@@ -82,14 +83,18 @@ def rehearse(work: Path, models: dict[str, Path], options: Any, others: list[str
     for name, folder in models.items():
         (site / name).parent.mkdir(exist_ok=True)
         (site / name).symlink_to(folder)
+    chapters = [chapter for chapter in CHAPTERS if chapter in others] or list(CHAPTERS)
+    others = [*chapters, *(other for other in others if other not in chapters)]
     names = [MODEL]
     if options.full or options.tiny:
-        names = [random_model(n, work / "models", models[MODEL], options.tiny) for n in SHAPES]
-    chapters = [chapter for chapter in CHAPTERS if chapter in others] or list(CHAPTERS)
-    settings = {"models": names, "dtype": "bfloat16"} | ({} if options.full else _small(chapters))
-    arguments = ["--preset", "gpu", "--out", str(work / "out")]
+        shapes = [n for n in preset_of(options.preset, chapters[0])["models"] if n in SHAPES]
+        names = [random_model(n, work / "models", models[MODEL], options.tiny) for n in shapes]
+    # At full size, the preset itself picks the device and the dtype, as it will in the real job.
+    small = {"device": "cpu", "dtype": "bfloat16"} | _small(chapters)
+    settings = {"models": names} | ({} if options.full else small)
+    arguments = ["--preset", options.preset, "--out", str(work / "out")]
     for name, value in settings.items():
-        arguments += ["-p", name, json.dumps(value)]
+        arguments += ["-p", name, value if isinstance(value, str) else json.dumps(value)]
 
     def icl_book(command: str, folder: Path, url: str) -> bool:
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(("HF_", "ICL_BOOK_"))}
@@ -114,7 +119,12 @@ def rehearse(work: Path, models: dict[str, Path], options: Any, others: list[str
         if not icl_book("fetch", data, url):
             return ["`icl-book fetch` failed."]
     ran = icl_book("run", data.rename(work / "moved data"), url)
-    return ([] if ran else ["`icl-book run` failed."]) + check(work / "out", chapters, len(names))
+    faults = check(work / "out", chapters, len(names), options.preset)
+    return faults if ran else ["`icl-book run` failed.", *faults]
+
+
+def preset_of(name: str, chapter: str) -> dict[str, Any]:
+    return yaml.safe_load((ROOT / f"parameters/{name}/{chapter}.yml").read_bytes())
 
 
 def _small(chapters: list[str]) -> dict[str, Any]:
@@ -165,7 +175,7 @@ def random_model(name: str, parent: Path, tokenizer: Path, tiny: bool) -> str:
     return str(folder)
 
 
-def check(out: Path, chapters: list[str], models: int) -> list[str]:
+def check(out: Path, chapters: list[str], models: int, preset: str = "gpu") -> list[str]:
     """How the output falls short of every model on every real dataset, on the fast path."""
     faults = []
     for chapter in chapters:
@@ -174,17 +184,17 @@ def check(out: Path, chapters: list[str], models: int) -> list[str]:
             faults.append(f"{chapter} saved no results.")
             continue
         run = json.loads((results / "run.json").read_bytes())
-        preset = yaml.safe_load((ROOT / f"parameters/gpu/{chapter}.yml").read_bytes())
         items = pd.read_parquet(results / "items.parquet")
         answered = items[items["model"].isin(run["models"]) & (items["status"] != "does not fit")]
-        pairs, wanted = answered.groupby(["model", "dataset"]).ngroups, len(preset["datasets"])
+        pairs = answered.groupby(["model", "dataset"]).ngroups
+        wanted = len(preset_of(preset, chapter)["datasets"])
         if pairs < models * wanted:
             faults.append(f"{chapter} ran {pairs} of {models * wanted} pairs of model and dataset.")
         for name, data in run["datasets"].items():
             if data["origin"] == "sample":
                 faults.append(f"{chapter} ran on {name}, which is not real data.")
         for name, model in run["models"].items():
-            if (model["path"], model["dtype"]) != ("tree", "bfloat16"):
+            if model["path"] != "tree" or model["dtype"] == "float32":
                 faults.append(f"{chapter} ran {name} in {model['dtype']} on `{model['path']}`.")
         if not any((out / "html").rglob(f"{chapter}.html")):
             faults.append(f"The report has no page for {chapter}.")

@@ -15,6 +15,7 @@ __all__ = [
     "SERVED",
     "DoesNotFit",
     "LanguageModel",
+    "NoDevice",
     "Turns",
     "Unanswered",
     "fetch_model",
@@ -23,6 +24,10 @@ __all__ = [
     "load_model",
     "where_answered",
 ]
+
+
+class NoDevice(UserError):
+    """The machine is at fault, so another model would fare no better."""
 
 
 def load_model(
@@ -115,16 +120,17 @@ class Weights(NamedTuple):
 
 def inspect_model(name: str | PathLike[str], **options: Any) -> Weights:
     """What `load_model(name, **options)` would load, or its error. No weights are loaded."""
-    from icl_utils.lm.checkpoint import open_checkpoint, pick_device
+    from icl_utils.lm.checkpoint import open_checkpoint
+    from icl_utils.lm.devices import pick_device
     from icl_utils.lm.prompts import Prompts
 
     get = options.get
+    device = pick_device("cpu" if get("scheduler") else get("device"))  # workers have their own
     trust = bool(get("trust_remote_code"))
     name = _named(name, get("revision"))
     checkpoint = open_checkpoint(name, trust, get("model_options"), get("tokenizer"))
     if chat := Chat.of(get("chat"), get("template_options"), get("thinking_tokens")):
         Prompts(checkpoint, chat)
-    device = pick_device(None if get("scheduler") else get("device"))
     size = checkpoint.parameters * checkpoint.dtype(get("dtype"), device).itemsize
     return Weights(str(checkpoint.revision), size)
 

@@ -1,6 +1,8 @@
 """Open a model or an adapter, identify it, and load its weights."""
 
+import gc
 import json
+import re
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -20,10 +22,15 @@ from transformers.utils import logging
 
 from icl_utils.errors import UserError
 from icl_utils.lm.configuration import context_length, override
-from icl_utils.lm.files import Files, find_files
+from icl_utils.lm.devices import pick_device
+from icl_utils.lm.files import GATED, Files, find_files
+from icl_utils.lm.kernel.memory import free_bytes
+from icl_utils.lm.progress import announce
 from icl_utils.lm.store import digest
 
 _DTYPES = ("float32", "bfloat16", "float16")
+# The ends of transformers' class names, and PEFT's tasks.
+_CLASSIFIER = re.compile(r"(Classification|MultipleChoice|QuestionAnswering|_CLS|QUESTION_ANS)$")
 
 
 @dataclass
@@ -57,7 +64,7 @@ class Checkpoint:
     def has_weights(self) -> bool:
         return all(files.has_weights for files in self._parts)
 
-    @property
+    @cached_property
     def vocabulary(self) -> int:
         """How many token ids there are. An adapter may have been trained with added ones."""
         added = len(self.tokenizer) if self.adapter and self.adapter.has_tokenizer else 0
@@ -87,23 +94,30 @@ class Checkpoint:
         return json.loads(json.dumps(self.options, sort_keys=True, default=_plainly))
 
     def dtype(self, dtype: str | None, device: torch.device) -> torch.dtype:
-        """By default, on a GPU, the dtype that the weights were saved in."""
+        """By default, on a GPU, the dtype that the weights were saved in. In a plan, the device
+        `meta` stands for another machine's GPU."""
+        old = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] < 8
         if dtype not in (None, "auto"):
             if (name := str(dtype).removeprefix("torch.")) not in _DTYPES:
                 raise UserError(f"Unknown dtype {dtype!r}. Use one of: {', '.join(_DTYPES)}.")
+            if old and name == "bfloat16":
+                raise UserError(
+                    f"The {torch.cuda.get_device_name(device)} has no bfloat16. Set `dtype` to "
+                    "float16 or float32, or leave it out."
+                )
             return getattr(torch, name)
         saved = self.config.dtype or self.config.get_text_config().dtype
         # Most CPUs multiply float32 several times faster than either half.
-        if device.type != "cuda" or saved not in (torch.bfloat16, torch.float16):
+        if device.type not in ("cuda", "meta") or saved not in (torch.bfloat16, torch.float16):
             return torch.float32
-        return saved if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+        return torch.float16 if old else saved
 
     def load_network(self, device: str | None = None, dtype: str | None = None) -> Any:
         assert self.files
         place = pick_device(device)
         precision = self.dtype(dtype, place)
         # With no device named, accelerate spreads a model that one GPU cannot hold.
-        spread = place.type == "cuda" and device in (None, "auto")
+        spread = place.type == "cuda" and device in (None, "auto", "gpu")
         where = {"device_map": self._spreading(precision) if spread else place}
         with loading(self.name):
             for files in self._parts:
@@ -123,9 +137,15 @@ class Checkpoint:
                 )
             if self.adapter:
                 network = _adapted(network, self.adapter, self.vocabulary)
+                self.vocabulary = network.config.get_text_config().vocab_size
             _take_over_weights(network, self.name)
         if self._revision_now() != self.revision:
             raise UserError(f"The files of {self.name} changed while it was loading. Run again.")
+        if spread and {"cpu", "disk"} & set(getattr(network, "hf_device_map", {}).values()):
+            announce(
+                f"{self.name} does not fit the GPUs here, so every pass will copy weights to "
+                "them, which is many times slower. Use more GPUs, or a smaller model."
+            )
         network.name_or_path = self.name  # for messages, in place of the cache's folder
         return network.eval()
 
@@ -147,8 +167,11 @@ class Checkpoint:
         return digest(revisions).hex()[:40] if self.adapter else next(iter(revisions), None)
 
     def _spreading(self, dtype: torch.dtype) -> str:
+        # accelerate asks the driver, to which all that torch has ever used still looks taken.
+        gc.collect()
+        torch.cuda.empty_cache()
         weights = self.parameters * dtype.itemsize
-        return "cuda:0" if weights < 0.7 * torch.cuda.mem_get_info(0)[0] else "auto"
+        return "cuda:0" if weights < 0.7 * free_bytes(torch.device("cuda:0")) else "auto"
 
 
 def open_checkpoint(
@@ -168,6 +191,7 @@ def open_checkpoint(
         config.name_or_path = files.source  # by which transformers picks some tokenizers
         if config.is_encoder_decoder:
             raise UserError(f"{name} is an encoder-decoder ({config.model_type}), not causal.")
+        _refuse_classifier(name, *config.architectures or ())
         arguments = override(config, model_options or {})
         if not (other := tokenizer is not None):
             home = adapter if adapter and adapter.has_tokenizer else files
@@ -186,7 +210,18 @@ def check_tokenizer(name: str, tokenizer: Any) -> None:
         raise UserError(f"{name} has no tokenizer files. Save its tokenizer beside the weights.")
 
 
+def _refuse_classifier(name: str, *kinds: Any) -> None:
+    """With tied embeddings it would load as a language model, and lack no weight."""
+    if found := [kind for kind in kinds if _CLASSIFIER.search(kind or "")]:
+        raise UserError(
+            f"{name} is a classifier ({found[0]}), which was not trained to continue text. "
+            "Use a causal language model, such as the one that it was made from."
+        )
+
+
 def check_adapter(name: str, settings: Mapping[str, Any]) -> None:
+    trained_on = (settings.get("auto_mapping") or {}).get("base_model_class")
+    _refuse_classifier(name, settings.get("task_type"), trained_on)
     if settings.get("num_virtual_tokens") or settings.get("alora_invocation_tokens"):
         raise UserError(
             f"The adapter {name} ({settings.get('peft_type')}) acts on the prompt, which is not "
@@ -210,10 +245,17 @@ def _base(name: str, settings: dict[str, Any], update: bool) -> Files:
 def _adapted(network: Any, adapter: Files, vocabulary: int) -> Any:
     """The adapter is not merged in: in half precision, that would round its changes away."""
     try:
-        from peft import PeftModel
+        from peft import PeftModel, load_peft_weights
     except ImportError:
         raise UserError(f"The adapter {adapter.source} needs PEFT: pip install peft.") from None
-    if vocabulary > network.get_input_embeddings().weight.shape[0]:
+    # Training may have padded the embeddings past the tokenizer's length, or cut them to it.
+    ends = network.get_input_embeddings(), network.get_output_embeddings()
+    paths = "|".join(re.escape(path) for path, module in network.named_modules() if module in ends)
+    by_token = rf"\.({paths})\.((base_layer\.|lora_B\.)?weight|lora_embedding_A)$"
+    for key, saved in load_peft_weights(str(adapter.folder), device="cpu").items():
+        if re.search(by_token, key):
+            vocabulary = saved.shape[key.endswith("_A")]
+    if vocabulary != network.get_input_embeddings().weight.shape[0]:
         with torch.random.fork_rng(devices=[]):  # alike at every load, if it saved no rows
             torch.manual_seed(0)
             network.resize_token_embeddings(vocabulary, mean_resizing=False)
@@ -241,17 +283,6 @@ def _plainly(value: Any) -> Any:
     return value.to_dict() if hasattr(value, "to_dict") else str(value)
 
 
-def pick_device(device: str | None) -> torch.device:
-    present = {"cuda": torch.cuda.is_available(), "mps": torch.mps.is_available(), "cpu": True}
-    if device in (None, "auto"):
-        return torch.device(next(kind for kind, found in present.items() if found))
-    kind, _, index = str(device).partition(":")
-    if not present.get(kind) or not (index or "0").isdigit():
-        found = ", ".join(kind for kind in present if present[kind])
-        raise UserError(f"There is no device {device!r} here. Use one of: {found}.")
-    return torch.device(str(device))
-
-
 @contextmanager
 def loading(name: str) -> Iterator[None]:
     """Turn the many ways in which loading fails into one short message."""
@@ -275,7 +306,7 @@ def _advice(error: Exception) -> str:
     if "trust_remote_code" in text:
         return "it runs code of its own. If you trust that code, turn `trust_remote_code` on."
     if "gated" in text.lower():
-        return "it is gated. Accept its licence on the hub, then log in with `hf auth login`."
+        return GATED
     if isinstance(error, HFValidationError):
         return "it is neither a folder here nor an id on the hub. Check the name."
     if isinstance(error, SafetensorError | EOFError | UnpicklingError) or "PytorchStream" in text:

@@ -7,11 +7,14 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
+import torch
 
 from icl_utils.errors import UserError
+from icl_utils.lm import NoDevice
 from icl_utils.lm.base import DoesNotFit, Job, Text
 from icl_utils.lm.chat import Chat
-from icl_utils.lm.checkpoint import open_checkpoint, pick_device
+from icl_utils.lm.checkpoint import open_checkpoint
+from icl_utils.lm.devices import pick_device
 from icl_utils.lm.kernel.kernel import Kernel
 from icl_utils.lm.kernel.tree import Request, common_prefix, tree_order
 from icl_utils.lm.local import LocalModel
@@ -21,7 +24,7 @@ from icl_utils.lm.store import Store, digest
 from icl_utils.seeds import rng
 
 STAND_IN = "HuggingFaceTB/SmolLM2-135M"
-COUNTS = ("prompts", "too_long", "unshared", "shared", "to_compute", "flops")
+COUNTS = ("prompts", "too_long", "unshared", "shared", "to_compute", "flops", "passes")
 
 
 @dataclass
@@ -52,8 +55,10 @@ class CountingModel(LocalModel):
         except UserError as error:
             checkpoint = open_checkpoint(STAND_IN)
             self.remark = f"{error} Counted with the tokenizer of {STAND_IN}."
-        # The run may be meant for a machine with other devices than this one's.
-        device = pick_device("cpu" if get("device") == "cpu" else None)
+        try:
+            device, self._here = pick_device(get("device")), True
+        except NoDevice:  # the run is meant for another machine
+            device, self._here = torch.device("meta"), False
         dtype = str(checkpoint.dtype(get("dtype"), device)).removeprefix("torch.")
         chat = Chat.of(get("chat"), get("template_options"), get("thinking_tokens"))
         prompts = Prompts(checkpoint, chat if checkpoint.tokenizer.chat_template else None)
@@ -74,7 +79,8 @@ class CountingModel(LocalModel):
 
     def seconds(self) -> float | None:
         """The time for the tokens to compute, if the weights are at hand to measure."""
-        if self.remark or self.options.get("scheduler") or not self._checkpoint.has_weights:
+        elsewhere = self.remark or self.options.get("scheduler") or not self._here
+        if elsewhere or not self._checkpoint.has_weights:
             return None
         if not self.counts["flops"]:
             return 0.0
@@ -84,6 +90,21 @@ class CountingModel(LocalModel):
         known = self._store.read([key]) or {key: self._rate()}
         self._store.write(known)
         return self.counts["flops"] / known[key]
+
+    def on_a_card(self) -> dict[str, Any]:
+        """The bytes of the weights and of the longest prompt's past, if the shape is known."""
+        if self.remark:
+            return {}
+        config = self._config
+        size = self._checkpoint.dtype(self.options.get("dtype"), torch.device("meta")).itemsize
+        if heads := getattr(config, "num_attention_heads", None):
+            width = getattr(config, "head_dim", None) or config.hidden_size // heads
+            heads = getattr(config, "num_key_value_heads", None) or heads
+            token = 2 * self.layers * heads * width * size
+        else:  # Mamba's scan holds several float32 states for each token, a layer at a time
+            token = 16 * getattr(config, "state_size", 1) * 2 * config.hidden_size
+        longest = min(self.longest, self.context_length or self.longest)
+        return {"bytes": (self.parameters or 0) * size + longest * token, "float32": size == 4}
 
     def _rate(self) -> float:
         network = self._checkpoint.load_network(
@@ -132,7 +153,11 @@ class CountingModel(LocalModel):
             for key in keys
         )
         self._count("shared", [(requests[key], rooms[key]) for key in new])
-        self._count("to_compute", [(requests[key], rooms[key]) for key in new if key not in stored])
+        todo = [(requests[key], rooms[key]) for key in new if key not in stored]
+        self._count("to_compute", todo)
+        # A pass for the prompts, and one for each token of the longest answer.
+        steps = [min(room, r.length(job) - len(r.context)) for r, room in todo]
+        self.counts["passes"] += 1 + max(steps, default=-1)
         return [answers[key] for key in keys]
 
     def _check_lengths(self, lengths: list[int]) -> None:

@@ -6,8 +6,11 @@ import numpy as np
 import torch
 from transformers import AutoModel, AutoTokenizer
 
-from icl_utils.lm.checkpoint import loading, pick_device
+from icl_utils.lm import NoDevice
+from icl_utils.lm.checkpoint import loading
+from icl_utils.lm.devices import pick_device
 from icl_utils.lm.files import find_files
+from icl_utils.lm.kernel.precision import products
 from icl_utils.lm.progress import call_bar
 
 _BATCH = 64
@@ -15,7 +18,12 @@ _BATCH = 64
 
 class DenseEncoder:
     def __init__(self, name: str, device: str | None) -> None:
-        self.device = pick_device(device)
+        try:
+            self.device = pick_device(device)
+        except NoDevice:
+            if device:
+                raise
+            self.device = torch.device("cpu")  # it is small, and the run may have asked for the CPU
         with loading(name):
             files = find_files(name)
             files.fetch_weights()
@@ -26,7 +34,7 @@ class DenseEncoder:
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
         vectors = np.zeros((len(texts), self.network.config.hidden_size), dtype=np.float32)
         order = sorted(range(len(texts)), key=lambda i: len(texts[i]))  # for less padding
-        with call_bar(len(texts), "texts") as advance, torch.inference_mode():
+        with call_bar(len(texts), "texts") as advance, torch.inference_mode(), products("ieee"):
             for start in range(0, len(order), _BATCH):
                 rows = order[start : start + _BATCH]
                 batch = self.tokenizer(

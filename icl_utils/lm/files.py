@@ -6,17 +6,26 @@ import json
 import os
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import hf_hub_download, model_info, snapshot_download, try_to_load_from_cache
+from huggingface_hub import (
+    auth_check,
+    hf_hub_download,
+    model_info,
+    snapshot_download,
+    try_to_load_from_cache,
+)
 from huggingface_hub.errors import GatedRepoError, RevisionNotFoundError
 
 from icl_utils.errors import UserError
 from icl_utils.lm.names import is_folder, split_revision
 from icl_utils.lm.store import digest
+
+GATED = "it is gated. Accept its licence on the hub, then log in with `hf auth login`."
 
 _CONFIGS = ("config.json", "adapter_config.json")
 _TOKENIZERS = ("tokenizer_config.json", "tokenizer.json", "tokenizer.model", "vocab.json")
@@ -96,6 +105,25 @@ def find_files(name: str, update: bool = False) -> Files:
         if cached and cached.has_weights:  # there is no network, and no need of one
             return cached
         raise
+
+
+def locked(name: str) -> str | None:
+    """The gated model, this or its base, that the hub would refuse. Nothing is downloaded."""
+    source, revision = split_revision(name)
+    with suppress(Exception):  # any other fault is named by the download
+        files = find_files(name) if is_folder(source) else _cached(source, revision)
+        if files and files.has_weights:
+            adapter = files.adapter
+        else:
+            info = model_info(source, revision=revision, timeout=_HUB_TIMEOUT)
+            try:
+                if info.gated:  # anyone may list its files
+                    auth_check(source)
+            except GatedRepoError:
+                return source
+            adapter = (info.config or {}).get("peft")
+        return locked(adapter["base_model_name_or_path"]) if adapter else None
+    return None
 
 
 def _cached(source: str, revision: str | None) -> Files | None:

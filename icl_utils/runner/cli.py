@@ -11,6 +11,7 @@ from icl_utils import __version__
 from icl_utils.addresses import redacted_text
 from icl_utils.errors import UserError
 from icl_utils.runner import ask, predict
+from icl_utils.runner.cards import CARDS
 from icl_utils.runner.project import find_project, init, notebooks
 
 
@@ -55,7 +56,9 @@ def _parser() -> argparse.ArgumentParser:
             "or a notebook of your own in notebooks/",
         )
         add(
-            "--preset", default="quick", help="smoke, quick (default), cpu, gpu, paper, or a folder"
+            "--preset",
+            default="quick",
+            help="smoke, quick (default), cpu, gpu-hour, gpu, paper, or a folder",
         )
         add(
             "-p",
@@ -70,6 +73,8 @@ def _parser() -> argparse.ArgumentParser:
         add("--out", type=folder, default="out", metavar="DIR", help="output folder (default: out)")
         add("--no-book", action="store_true", help="save results, and build no report")
         add("--minutes", type=float, help="for `run`: scale the repeats to about this time")
+        if name == "plan":
+            add("--card", type=str.upper, choices=CARDS, help="the GPU to estimate for")
 
     add = _add_command(commands, "build", _build, "build the report from saved results")
     add("folders", nargs="*", type=folder, metavar="DIR", help="output folders to combine")
@@ -130,7 +135,7 @@ def _run(options: argparse.Namespace) -> int:
 def _plan(options: argparse.Namespace) -> int:
     from icl_utils.runner.plan import plan
 
-    return 0 if plan(_executions(options)) else 1
+    return 0 if plan(_executions(options), options.card) else 1
 
 
 def _fetch(options: argparse.Namespace) -> int:

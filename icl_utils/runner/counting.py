@@ -96,6 +96,7 @@ class Plan:
     def save(self, chapter: str) -> None:
         models = [
             lm.counts
+            | lm.on_a_card()
             | {
                 "model": name,
                 "longest": lm.longest,

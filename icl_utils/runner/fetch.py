@@ -59,8 +59,14 @@ def report(space: dict[str, Any]) -> None:
 
 def fetch(executions: Sequence[Execution]) -> bool:
     """Whether all that can be downloaded was."""
-    from icl_utils.lm import fetch_model
+    from icl_utils.lm import SERVED, fetch_model
+    from icl_utils.lm.files import GATED, locked
 
+    names = dict.fromkeys(name for e in executions for name in e.parameters.get("models", ()))
+    if gated := [*filter(None, (locked(name) for name in names if not name.startswith(SERVED)))]:
+        lines = [f"  {name}: {GATED}" for name in dict.fromkeys(gated)]
+        print("Nothing was downloaded, since the hub would refuse:", *lines, sep="\n")
+        return False
     bring, failures = [], []
     wanted: dict[str, dict[str, Any]] = {}
     for execution in executions:

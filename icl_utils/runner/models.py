@@ -9,7 +9,7 @@ from traceback import walk_tb
 from typing import Any
 
 from icl_utils.errors import UserError
-from icl_utils.lm import SERVED, LanguageModel, inspect_model, load_model
+from icl_utils.lm import SERVED, LanguageModel, NoDevice, inspect_model, load_model
 from icl_utils.runner.parameters import MODEL_OPTIONS
 from icl_utils.runner.project import SCRATCH_VARIABLE
 
@@ -65,6 +65,7 @@ def get(
                 )
             _make_room(files.size, "cpu" if options.get("scheduler") else options.get("device"))
         _resident[model] = how, load_model(model, store=store, **options)
+    _resident[model] = _resident.pop(model)  # the last is the one in use
     return _resident[model][1]
 
 
@@ -78,17 +79,27 @@ def release(keep: set[str] | frozenset[str] = frozenset()) -> None:
 
 def at_fault(error: BaseException) -> bool:
     """Whether an error arose in a model, and not in the experiment that was using it."""
+    if isinstance(error, NoDevice):
+        return False
     modules = [frame.f_globals.get("__name__", "") for frame, _ in walk_tb(error.__traceback__)]
     return any(name == __name__ or name.startswith("icl_utils.lm.") for name in modules)
 
 
 def _make_room(size: int, device: str | None) -> None:
-    from icl_utils.lm.checkpoint import pick_device
-    from icl_utils.lm.kernel.memory import free_bytes
+    from icl_utils.lm.devices import pick_device
+    from icl_utils.lm.kernel import memory
 
+    memory.give_way = _release_idle
     # The weights may take half of what is free, which leaves the rest to the kernel's cache.
-    if _resident and 2 * size > free_bytes(pick_device(device)):
+    if _resident and 2 * size > memory.free_bytes(pick_device(device)):
         release()
+
+
+def _release_idle() -> bool:
+    """Whether there were models besides the one in use."""
+    names = list(_resident)
+    release(keep=set(names[-1:]))
+    return len(names) > 1
 
 
 def _pinned(model: str, revision: str) -> str:

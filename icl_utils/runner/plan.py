@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from icl_utils.errors import UserError
+from icl_utils.runner.cards import memory_on, seconds_on
 from icl_utils.runner.counting import PLAN_VARIABLE
 from icl_utils.runner.execute import execute
 from icl_utils.runner.presets import Execution, is_chapter, read_notebook
@@ -26,7 +27,7 @@ def count(execution: Execution, scratch: str) -> dict[str, Any]:
     return json.loads(Path(scratch, f"{execution.chapter}.json").read_bytes())
 
 
-def plan(executions: Sequence[Execution]) -> bool:
+def plan(executions: Sequence[Execution], card: str | None = None) -> bool:
     """Whether every chapter could be counted."""
     counted, models = True, []
     with TemporaryDirectory() as scratch:
@@ -39,7 +40,9 @@ def plan(executions: Sequence[Execution]) -> bool:
                 counted = False
                 continue
             for model in report["models"]:
-                print(_lines(model), flush=True)
+                if card:
+                    model["seconds"] = seconds_on(card, model) if "bytes" in model else None
+                print(_lines(model, card), flush=True)
             if not report["models"]:
                 print("  Not counted: it has no `@chapter.experiment` that asks a model.")
             if report["undecided"]:
@@ -48,13 +51,18 @@ def plan(executions: Sequence[Execution]) -> bool:
     tokens, seconds = sum(m["to_compute"] for m in models), [m["seconds"] for m in models]
     time = f", about {_duration(sum(seconds))}" if seconds and None not in seconds else ""
     print(f"In all: {tokens:,.0f} tokens to compute{time}.")
+    if card:
+        print(f"Memory and time on the {card} are estimates, and the time is the models' alone.")
     return counted
 
 
-def _lines(model: dict[str, Any]) -> str:
+def _lines(model: dict[str, Any], card: str | None) -> str:
     context = f"a context of {model['context']:,}" if model["context"] else "no known limit"
     misfits = f"; {model['too_long']:,.0f} prompts do not fit" if model["too_long"] else ""
     seconds = model["seconds"]
+    unknown = "not measured here; `--card` estimates it for a GPU"
+    if "bytes" not in model:
+        unknown, card = "not known without the model's configuration", None
     lines = {
         "prompts": f"{model['prompts']:,.0f}",
         "tokens, unshared": f"{model['unshared']:,.0f}",
@@ -63,9 +71,8 @@ def _lines(model: dict[str, Any]) -> str:
         if model["to_compute"] < model["shared"]
         else f"{model['to_compute']:,.0f}",
         "longest prompt": f"{model['longest']:,} with its answer, against {context}{misfits}",
-        "time": "not measured: no weights here"
-        if seconds is None
-        else f"about {_duration(seconds)}",
+        "peak memory": card and memory_on(card, model),
+        "time": unknown if seconds is None else f"about {_duration(seconds)}",
         "note": " ".join([model["remark"], *(v for k, v in _NOTES.items() if model[k])]).strip(),
     }
     return "\n".join([f"  {model['model']}", *(f"    {k:<22}{v}" for k, v in lines.items() if v)])

@@ -76,6 +76,10 @@ def _seconds(executions: Sequence[Execution]) -> float:
         fresh = [replace(e, parameters=e.parameters | empty) for e in executions]
         seconds = [model["seconds"] for e in fresh for model in count(e, scratch)["models"]]
     if None in seconds or not sum(seconds):
+        from icl_utils.lm.devices import pick_device
+
+        for execution in executions:  # the cause may be a GPU that torch cannot use
+            pick_device(execution.parameters.get("device"))
         raise UserError(
             "--minutes has to time the models, so it needs their weights on this machine. Run "
             "`icl-book fetch` first. For a served model or a cluster, set `-p repeats` instead."

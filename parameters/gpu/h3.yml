@@ -1,4 +1,5 @@
 preset: gpu
+device: gpu
 models: [Qwen/Qwen3-1.7B-Base, Qwen/Qwen3-4B-Base, Qwen/Qwen3-8B-Base]
 datasets: [cr, sst2, ag_news, dbpedia]
 samples: false

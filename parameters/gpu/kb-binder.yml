@@ -1,4 +1,5 @@
 preset: gpu
+device: gpu
 samples: false
 models: [Qwen/Qwen3-1.7B-Base, Qwen/Qwen3-4B-Base, Qwen/Qwen3-8B-Base]
 # The first dataset gives the headline verdicts. On MetaQA, large models are near the ceiling.

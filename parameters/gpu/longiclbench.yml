@@ -1,5 +1,6 @@
 # SemEval-2010 stands in for TacRED, which is licensed. Mamba is the thesis's recurrent model.
 preset: gpu
+device: gpu
 models: [Qwen/Qwen3-1.7B-Base, Qwen/Qwen3-4B-Base, Qwen/Qwen3-8B-Base, state-spaces/mamba-2.8b-hf]
 datasets: [banking77, goemotions, semeval2010, few_nerd, dialogre, discovery]
 samples: false

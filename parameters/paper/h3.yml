@@ -1,4 +1,5 @@
 preset: paper
+device: gpu
 models: [meta-llama/Llama-2-70b-hf]
 dtype: float16
 datasets: [cr, sst2, ag_news, dbpedia]

@@ -1,6 +1,7 @@
 # The published models that transformers loads with no code of their own; docs/longiclbench.md lists
 # the rest. The "thesis" variant is the published protocol, with its single demonstration.
 preset: paper
+device: gpu
 models:
   - google/gemma-7b
   - togethercomputer/LLaMA-2-7B-32K

@@ -38,11 +38,11 @@ def test_the_shared_prefix_runs_in_the_flash_kernel(llama):
 def test_a_real_lack_of_memory_shrinks_the_batch(tiny):
     lm = load_model(tiny(intermediate_size=65536), dtype="float32")
     prompts = np.random.default_rng(0).integers(3, 300, (64, 100))
-    expected, size = lm.score(prompts, [[5]]), lm._backend.engine.pass_size
+    expected, passes = lm.score(prompts, [[5]]), lm.usage.passes
     torch.cuda.empty_cache()
     torch.cuda.set_per_process_memory_fraction(1e9 / torch.cuda.mem_get_info()[1])
     try:
         np.testing.assert_allclose(lm.score(prompts, [[5]]), expected, atol=1e-3)
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
-    assert lm._backend.engine.pass_size < size
+    assert lm.usage.passes > 2 * passes

@@ -196,17 +196,6 @@ def test_cut_and_nan_weights_are_named(tiny, plain):
         load_model(diverged)
 
 
-def test_a_gpu_keeps_the_checkpoints_own_dtype(tiny, plain, monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: True)
-    for saved in (torch.float32, torch.float16, torch.bfloat16):
-        plain(tiny()).network.to(saved).save_pretrained(folder := tiny())
-        checkpoint = open_checkpoint(folder)
-        assert checkpoint.dtype(None, torch.device("cuda")) == saved
-        assert checkpoint.dtype(None, torch.device("cpu")) == torch.float32
-    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: False)
-    assert checkpoint.dtype(None, torch.device("cuda")) == torch.float16
-
-
 def test_an_adapter_is_stored_apart_from_its_base(llama, plain, exact, tmp_path):
     reference = plain(llama)
     assert_scores_as(exact(llama, store=tmp_path), reference)

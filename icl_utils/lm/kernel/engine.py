@@ -10,7 +10,7 @@ from torch import Tensor
 
 from icl_utils.lm.base import Job
 from icl_utils.lm.kernel import memory
-from icl_utils.lm.kernel.precision import float32_logits
+from icl_utils.lm.kernel.precision import float32_logits, products
 from icl_utils.lm.kernel.tree import Request
 
 State = Any  # a point in the tree, meaningful to the engine that made it
@@ -73,6 +73,7 @@ class Engine(ABC):
 
         head = self.network.get_output_embeddings()
         with (
+            products("ieee"),
             head.register_forward_pre_hook(pick),
             head.register_forward_hook(float32_logits, prepend=True),
         ):

@@ -8,7 +8,7 @@ import torch
 
 from icl_utils.errors import UserError
 from icl_utils.lm.base import Job
-from icl_utils.lm.kernel import cpu, norms
+from icl_utils.lm.kernel import cpu, memory, norms
 from icl_utils.lm.kernel.decoding import constrain, generate
 from icl_utils.lm.kernel.engine import Engine
 from icl_utils.lm.kernel.ranking import rank, rank_plainly
@@ -68,20 +68,34 @@ class Kernel:
             engine.count = count
             attention = self._own_attention if wanted else self._attention
             self.network.config._attn_implementation = attention
+            yield from self._within_memory(engine, job, todo)
+            if wanted:
+                with torch.inference_mode():
+                    self._plain.settle()
+
+    def _within_memory(
+        self, engine: Engine, job: Job, todo: dict[int, Request]
+    ) -> Iterator[dict[int, Any]]:
+        """If memory runs out, idle models go first. Then passes are halved, for this call only."""
+        usual = engine.pass_size
+        try:
             while todo:
                 try:
                     yield from self._waves(engine, job, todo)
-                except torch.OutOfMemoryError:
+                except RuntimeError as error:
+                    if not memory.ran_out(error):
+                        raise
+                    engine.forget()
+                    if memory.give_way():
+                        continue
                     if engine.pass_size <= _SMALLEST_PASS:
                         raise UserError(
                             "The device is out of memory even for the smallest batch. Use shorter "
                             "demonstrations, a smaller model, or more GPUs."
                         ) from None
                     engine.pass_size //= 2
-                    engine.forget()
-            if wanted:
-                with torch.inference_mode():
-                    self._plain.settle()
+        finally:
+            engine.pass_size = usual
 
     def _waves(
         self, engine: Engine, job: Job, todo: dict[int, Request]

@@ -1,9 +1,22 @@
-"""How much a device has free, and the size of pass that follows from it."""
+"""How much a device has free, the size of pass that follows, and what to do when it runs out."""
+
+import re
+from collections.abc import Callable
 
 import psutil  # comes with accelerate
 import torch
 
 _GIB_FOR_4096_TOKENS = 12  # activations and logits of a 7B network, and a wave's cache beside them
+_RAN_OUT = re.compile("out of memory|ALLOC_FAILED|can't allocate memory|Invalid buffer size")
+
+# Whoever keeps idle models sets this to let go of them, and to say whether there were any.
+give_way: Callable[[], bool] = bool
+
+
+def ran_out(error: Exception) -> bool:
+    """Only CUDA's allocator has a class for it. MPS, cuBLAS and the CPU have only words."""
+    in_words = isinstance(error, RuntimeError) and bool(_RAN_OUT.search(str(error)))
+    return in_words or isinstance(error, torch.OutOfMemoryError)
 
 
 def free_bytes(device: torch.device) -> int:

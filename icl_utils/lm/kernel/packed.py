@@ -7,6 +7,7 @@ A state is the slot of a text's last token.
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ ATTENTION = "icl_prefix_tree"
 
 _MOST_PASSES = 16  # in a wave, before decoding; results are stored only after each wave
 _CPU_WAVE_FLOPS = 3e12  # half a minute on a laptop, at its pass size of 512
+_LOGIT_BYTES = 16  # in float32, with the copies that reading one makes
 _NONE = np.zeros(0, dtype=np.int64)
 _active: ContextVar["PackedEngine"] = ContextVar("engine")
 
@@ -41,6 +43,7 @@ class PackedEngine(Engine):
         self.config = network.config.get_text_config()
         self.windows: set[int | None] = set()  # those that the layers have asked for
         self.slot_bytes: Counter[torch.device] = Counter()  # of cache, for one token
+        self.most_read = MOST_READ
         self.parameters = network.num_parameters()
         # Leaving a pass early would skip accelerate's hooks, which put offloaded weights away.
         self.stops_early = len(getattr(network, "hf_device_map", None) or ()) <= 1
@@ -48,19 +51,31 @@ class PackedEngine(Engine):
 
     def forget(self) -> None:
         self.cache: list[tuple[Tensor, Tensor]] = []  # a layer: [1, key heads, slot, dimension]
+        self.capacity = 0  # slots
         self.layouts: dict[Any, Layout] = {}
         self.last, self.last_slots = _NONE, _NONE
 
     def waves(self, requests: Sequence[Request], job: Job) -> Iterator[slice]:
         contexts, rooms = [r.context for r in requests], [r.room(job) for r in requests]
+        longest = max(map(len, contexts))
         passes: float = _MOST_PASSES
         if self.device.type != "cuda":
             width = self.config.num_hidden_layers * self.config.hidden_size
-            flops = 2 * self.parameters + 4 * width * max(map(len, contexts))
+            flops = 2 * self.parameters + 4 * width * longest
             passes = min(passes, _CPU_WAVE_FLOPS / (512 * flops))
-        held = self.cache[0][0].shape[2] if self.cache else 0
-        fits = [(memory.free_bytes(d) // size + held) // 2 for d, size in self.slot_bytes.items()]
-        return tree.waves(contexts, rooms, min([int(passes * self.pass_size), *fits]))
+        if self._free_slots(longest) < 2 * self.pass_size:
+            memory.give_way()
+        # Beside the longest text, a wave takes half of the memory, and logits a quarter.
+        free = self._free_slots(longest)
+        size = min(self.slot_bytes.values(), default=0)
+        rows = free * size // (4 * _LOGIT_BYTES * self.config.vocab_size)
+        self.most_read = min(max(rows, 16), MOST_READ)
+        return tree.waves(contexts, rooms, min(int(passes * self.pass_size), free // 2))
+
+    def _free_slots(self, used: int) -> int:
+        """How many more tokens the cache could hold than `used`, on its fullest device."""
+        fits = [memory.free_bytes(device) // size for device, size in self.slot_bytes.items()]
+        return max(0, min(fits, default=0) + self.capacity - used)
 
     def start(self, contexts: Sequence[np.ndarray], read: Reader) -> tuple[list[State], list[Any]]:
         shared = tree.overlaps(contexts)
@@ -104,9 +119,13 @@ class PackedEngine(Engine):
     def _feed(self, tokens: np.ndarray, wanted: np.ndarray, read: Reader) -> list[Any]:
         """Feed the forest's newest slots in as few passes as may be, and read the `wanted` ones."""
         first = len(self.forest) - len(tokens)
-        most = self.pass_size if len(wanted) <= MOST_READ else min(self.pass_size, MOST_READ)
+        most = min(self.most_read, self.pass_size)
+        read_slots, cuts = np.unique(wanted), []
+        for start, stop in chunks(first, len(self.forest), self.pass_size):
+            low, high = np.searchsorted(read_slots, (start, stop))
+            cuts += [start, *(int(read_slots[a]) for a, _ in chunks(low, high, most) if a > low)]
         results: list[Any] = []
-        for start, stop in chunks(first, len(self.forest), most):
+        for start, stop in pairwise([*cuts, len(self.forest)]):
             # Samples of one prompt all read one slot.
             slots, rows = np.unique(
                 wanted[(start <= wanted) & (wanted < stop)], return_inverse=True
@@ -119,6 +138,10 @@ class PackedEngine(Engine):
 
     def _pass(self, tokens: np.ndarray, first: int, rows: np.ndarray) -> Tensor:
         self.first, self.end = first, first + len(tokens)
+        if self.capacity < self.end:  # room to grow saves copies, but must not crowd out the pass
+            used = len(self.forest)
+            spare = max(used // 4, min(2 * self.pass_size, 4096))
+            self.capacity = used + min(spare, self._free_slots(used) // 4)
         self.layouts, self.layer, self.reads = {}, 0, bool(len(rows))
         positions = torch.from_numpy(self.forest.positions[None, first : self.end]).to(self.device)
         outer = _active.set(self)
@@ -149,14 +172,14 @@ class PackedEngine(Engine):
     def _buffers(self, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
         """This layer's cache, with room for the whole forest."""
         if self.layer == len(self.cache):
-            if not self.cache:
-                self.slot_bytes.clear()
-            self.slot_bytes[key.device] += (key.nbytes + value.nbytes) // key.shape[2]
             self.cache.append((key[:, :, :0], value[:, :, :0]))
+            if len(self.cache) == self.config.num_hidden_layers:
+                self.slot_bytes.clear()
+                for x in (x for pair in self.cache for x in pair):
+                    self.slot_bytes[x.device] += x.shape[1] * x.shape[3] * x.itemsize
         keys, values = self.cache[self.layer]
-        if keys.shape[2] < self.end:
-            slots = len(self.forest) + max(len(self.forest) // 4, min(2 * self.pass_size, 4096))
-            keys, values = (_enlarged(x, self.first, slots) for x in (keys, values))
+        if keys.shape[2] < self.capacity:
+            keys, values = (_enlarged(x, self.first, self.capacity) for x in (keys, values))
             self.cache[self.layer] = keys, values
         return keys, values
 

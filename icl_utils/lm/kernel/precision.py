@@ -1,5 +1,7 @@
 """Float32 where half precision would mislead, with no float32 copy of the weights."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -9,6 +11,21 @@ from torch.utils._pytree import tree_map
 
 _HALVES = (torch.float16, torch.bfloat16)
 _WIDENED_AT_ONCE = 16384  # rows of the output layer
+_CUBLAS = torch.backends.cuda.matmul
+_LIBRARIES = _CUBLAS, torch.backends.cudnn.conv, torch.backends.mkldnn.matmul
+
+
+@contextmanager
+def products(precision: str, libraries: Sequence[Any] = _LIBRARIES) -> Iterator[None]:
+    """How float32 is multiplied in here, whatever the process has set. Only `ieee` is exact."""
+    changed = [(lib, lib.fp32_precision) for lib in libraries if lib.fp32_precision != precision]
+    for library, _ in changed:
+        library.fp32_precision = precision
+    try:
+        yield
+    finally:
+        for library, before in changed:
+            library.fp32_precision = before
 
 
 def float32_logits(head: Any, inputs: tuple[Tensor, ...], logits: Tensor) -> Tensor:
@@ -16,13 +33,10 @@ def float32_logits(head: Any, inputs: tuple[Tensor, ...], logits: Tensor) -> Ten
     weight = head.weight if type(head) is torch.nn.Linear else None
     if logits.dtype not in _HALVES or weight is None or weight.device != logits.device:
         return logits.float()  # float32 already, quantised or offloaded
-    hidden, matmul = inputs[0].to(weight.device).float(), torch.backends.cuda.matmul
+    hidden = inputs[0].to(weight.device).float()
     # TF32 holds any half-precision number exactly, and a GPU multiplies it several times faster.
-    allowed, matmul.allow_tf32 = matmul.fp32_precision == "tf32", True
-    try:
+    with products("tf32", [_CUBLAS]):
         parts = [hidden @ part.float().T for part in weight.split(_WIDENED_AT_ONCE)]
-    finally:
-        matmul.allow_tf32 = allowed
     return torch.cat(parts, -1).add_(0 if head.bias is None else head.bias)
 
 

@@ -1,5 +1,6 @@
 """Pick the fastest engine that agrees with a plain forward pass on this network."""
 
+import re
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import Any
@@ -9,7 +10,8 @@ import torch
 from torch import Tensor
 
 from icl_utils.errors import UserError
-from icl_utils.lm import progress
+from icl_utils.lm import NoDevice, progress
+from icl_utils.lm.kernel import memory
 from icl_utils.lm.kernel.engine import Engine
 from icl_utils.lm.kernel.packed import ATTENTION, PackedEngine
 from icl_utils.lm.kernel.precision import InFloat32
@@ -47,7 +49,8 @@ def select_engine(network: Any) -> Engine:
     try:
         with precision():
             truth = plainly("eager")  # the fused kind leaves out Gemma 2's soft cap
-    except Exception:  # kernels that take half precision only, or no room to widen a weight
+    except Exception as error:  # kernels for half precision only, or no room to widen a weight
+        _stop_if_device_failed(error)
         if not half:
             raise
         precision, tolerance, truth = nullcontext, _ROUNDING[network.dtype], plainly(own)
@@ -89,10 +92,10 @@ def select_engine(network: Any) -> Engine:
                 not half or agrees(engine, nullcontext, max(noise, tolerance))
             ):
                 return engine
-        except torch.OutOfMemoryError:
-            raise
-        except Exception:  # an unknown architecture may fail in any way; the next engine is tried
-            continue
+        except Exception as error:  # an unknown architecture may fail in any way
+            _stop_if_device_failed(error)
+            if memory.ran_out(error):
+                raise
     return PlainEngine(network)
 
 
@@ -119,6 +122,17 @@ def fixed_length(config: Any) -> float:
 def rope_settings(config: Any) -> list[dict[str, Any]]:
     rope = getattr(config, "rope_parameters", None) or {}
     return [r for r in (rope, *rope.values()) if isinstance(r, dict) and "rope_type" in r]
+
+
+def _stop_if_device_failed(error: Exception) -> None:
+    """Such an error says nothing of the path, and CUDA may be unusable after it."""
+    named = re.match("(CUDA|cuDNN|HIP) (driver )?error", str(error))
+    if (named or isinstance(error, torch.AcceleratorError)) and not memory.ran_out(error):
+        cause = str(error).partition("\n")[0]
+        raise NoDevice(
+            f"The GPU failed while the model was being checked: {cause}. Try another card or "
+            "another build of torch, in a new process."
+        ) from error
 
 
 def _distance(found: Tensor, reference: Tensor) -> float:
