@@ -8,11 +8,9 @@ import argparse
 import gc
 import json
 import os
-import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter
@@ -25,7 +23,7 @@ from transformers import AutoTokenizer
 
 from benchmarks import batched
 from benchmarks.jobs import SMOL, Job, answer, make_jobs, matrix_rates, needed_flops, random_network
-from benchmarks.speed import System
+from benchmarks.speed import System, install_peers
 from icl_utils import load_model
 
 HERE = Path(__file__).parent
@@ -50,7 +48,8 @@ def main() -> None:
     print(f"{name}, torch {torch.__version__}: {rate / 1e12:.3g} TFLOP/s in {dtype}.\n")
     ours = measure(network, tokenizer, jobs, rate, options.pass_size)
 
-    if device == "cuda" and find_spec("vllm"):
+    if options.vllm is not None:
+        python = options.vllm or install_peers("vllm")  # apart, since it pins another torch
         with ExitStack() as stack:
             folder = stack.enter_context(TemporaryDirectory())
             for part in (network, tokenizer):
@@ -59,7 +58,7 @@ def main() -> None:
             gc.collect()
             torch.cuda.empty_cache()
             setup = {"model": folder, "dtype": dtype, "threads": torch.get_num_threads()}
-            against_vllm(System("vllm", sys.executable, setup, stack), jobs, ours)
+            against_vllm(System("vllm", python, setup, stack), jobs, ours)
 
 
 def measure(
@@ -137,7 +136,10 @@ def parse_arguments() -> argparse.Namespace:
     add("--share", type=float, default=1, help="of each job's prompts and rounds")
     add("--pass-size", type=int, help="tokens in a pass (default: by the device's free memory)")
     add("--jobs", nargs="+", help="names from jobs.py (default: all)")
+    add("--vllm", nargs="?", const="", metavar="PYTHON", help="also time vLLM (default: install)")
     options = parser.parse_args()
+    if not torch.cuda.is_available() and options.vllm == "":
+        parser.error("There is no GPU here, and vLLM needs one.")
     if not torch.cuda.is_available() and options.shape == parser.get_default("shape"):
         parser.error("There is no GPU here. On a CPU, add --shape benchmarks/tiny.json.")
     return options

@@ -142,12 +142,13 @@ def agreement(part: dict[str, Any], theirs: Any, ours: System, our_answers: Any)
     return f"scores within {np.abs(np.ravel(scores) - theirs).max():.1g}"
 
 
-def install_peers() -> str:
-    folder = HERE.parent / ".venv-peers"
+def install_peers(name: str = "peers") -> str:
+    """The Python of an environment that holds what NAME.txt lists."""
+    folder = HERE.parent / f".venv-{name}"
     python = str(folder / "bin" / "python")
     if not (folder / "installed").exists():
         subprocess.run([sys.executable, "-m", "venv", str(folder)], check=True)
-        install = [python, "-m", "pip", "install", "-r", str(HERE / "peers.txt")]
+        install = [python, "-m", "pip", "install", "-r", str(HERE / f"{name}.txt")]
         subprocess.run(install, check=True, env={"CMAKE_ARGS": "-DGGML_NATIVE=ON", **os.environ})
         (folder / "installed").touch()
     return python

@@ -12,13 +12,15 @@ import pytest
 import torch
 import transformers
 from huggingface_hub import constants
-from huggingface_hub.errors import RevisionNotFoundError
+from huggingface_hub.errors import GatedRepoError, RevisionNotFoundError
 
 from icl_utils import load_model
 from icl_utils.errors import UserError
 from icl_utils.lm import fetch_model, files, inspect_model, load_encoder
 from icl_utils.lm.checkpoint import open_checkpoint
 from icl_utils.lm.names import place_in_series
+from icl_utils.runner import fetch
+from icl_utils.runner.cli import main
 
 PROMPTS = [f"Review: a good film\nSentiment: positive\n\nReview: {q}\nSentiment:" for q in "ab"]
 LABELS = [" positive", " negative\n"]
@@ -42,7 +44,7 @@ def make_adapter(reference, folder, base):
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
     """Folders by id and revision, served into an empty cache of the hub's own layout."""
-    hub = SimpleNamespace(folders={}, downloaded=[], cut=None)
+    hub = SimpleNamespace(folders={}, downloaded=[], cut=None, gated=set())
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(cache := tmp_path / "cache"))
 
     def find(repo, revision):
@@ -57,7 +59,11 @@ def hub(tmp_path, monkeypatch):
     def model_info(repo, revision, timeout):
         folder, commit = find(repo, revision)
         listed = [SimpleNamespace(rfilename=file.name) for file in folder.iterdir()]
-        return SimpleNamespace(sha=commit, siblings=listed)
+        config = {"peft": files.Files(repo, folder).adapter}
+        return SimpleNamespace(sha=commit, siblings=listed, config=config, gated=repo in hub.gated)
+
+    def auth_check(repo):
+        raise GatedRepoError.__new__(GatedRepoError)
 
     def download(repo, file, revision):
         folder, commit = find(repo, revision)
@@ -75,6 +81,7 @@ def hub(tmp_path, monkeypatch):
         paths = [download(repo, file, revision) for file in allow_patterns]
         return Path(paths[0]).parent
 
+    monkeypatch.setattr(files, "auth_check", auth_check)
     monkeypatch.setattr(files, "snapshot_download", snapshot)
     monkeypatch.setattr(files, "model_info", model_info)
     monkeypatch.setattr(files, "hf_hub_download", download)
@@ -126,6 +133,22 @@ def test_fetch_gets_an_adapters_base_and_one_format(hub, tiny, plain, exact, tmp
     assert (lm.describe()["base"], lm.describe()["path"], tried) == ("org/base", "tree", [])
     with pytest.raises(UserError, match="icl-book fetch"):
         load_model("org/other")
+
+
+def test_fetch_finds_a_gated_model_first(hub, llama, plain, tmp_path, monkeypatch, capsys):
+    adapter = make_adapter(plain(llama), tmp_path / "lora", "org/base")
+    hub.folders = {(f"org/{name}", "main"): llama for name in ("open", "base", "other")}
+    hub.folders["org/lora", "main"], hub.gated = adapter, {"org/base", "org/other"}
+    monkeypatch.setattr(fetch, "needs", lambda _: pytest.fail("The data was downloaded."))
+    assert main(["fetch", "-p", "models", "[org/open, org/lora, org/other, openai:m]"]) == 1
+    printed = capsys.readouterr().out
+    assert "org/base: it is gated" in printed and "org/other: it is gated" in printed
+    assert "org/open" not in printed and not hub.downloaded
+    assert files.locked(adapter) == "org/base"
+    fetch_model("org/base")  # as if with a token, which the node then does not need
+    assert files.locked(adapter) is None
+    monkeypatch.setattr(files, "auth_check", lambda repo: None)
+    assert files.locked("org/other") is None
 
 
 def test_revisions_are_a_series_and_only_fetch_moves_one(hub, tiny, llama, plain, exact, tmp_path):
@@ -213,6 +236,48 @@ def test_an_adapter_is_stored_apart_from_its_base(llama, plain, exact, tmp_path)
         path.write_text(json.dumps(settings | change))
         with pytest.raises(UserError, match=message):
             load_model(adapter)
+
+
+@pytest.mark.parametrize("kind", ["SequenceClassification", "TokenClassification"])
+def test_a_classifier_with_tied_embeddings_is_refused(kind, tiny, plain, tmp_path):
+    base, folder = tiny(tie_word_embeddings=True), tiny()
+    build = getattr(transformers, f"AutoModelFor{kind}").from_pretrained
+    build(base).save_pretrained(folder)
+    with pytest.raises(UserError, match=f"is a classifier .LlamaFor{kind}"):
+        load_model(folder)
+    for task in ("SEQ_CLS" if kind[0] == "S" else "TOKEN_CLS", None):
+        adapted = peft.get_peft_model(build(base), peft.LoraConfig(task_type=task, r=2))
+        adapted.save_pretrained(tmp_path / "lora")
+        with pytest.raises(UserError, match="is a classifier"):
+            load_model(tmp_path / "lora")
+        with pytest.raises(UserError, match=r"is a classifier|no causal"):
+            load_model(adapted, tokenizer=plain(base).tokenizer)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("tied", [False, True])
+@pytest.mark.parametrize("rows", [0, 40])  # past the tokenizer's length; the base has 16
+@pytest.mark.parametrize(
+    "trained",
+    [
+        {"target_modules": ["q_proj"]},
+        {"target_modules": ["q_proj", "embed_tokens", "lm_head"]},
+        {"target_modules": ["q_proj"], "modules_to_save": ["embed_tokens", "lm_head"]},
+    ],
+)
+def test_an_adapter_with_resized_embeddings(trained, rows, tied, tiny, plain, exact, tmp_path):
+    reference = plain(base := tiny(tie_word_embeddings=tied))
+    network, tokens = reference.network, len(reference.tokenizer)
+    network.resize_token_embeddings(tokens + 16, mean_resizing=False)
+    network.save_pretrained(base)
+    network.resize_token_embeddings(tokens + rows, mean_resizing=False)
+    settings = peft.LoraConfig(r=2, init_lora_weights=False, **trained)
+    reference.network = peft.get_peft_model(network, settings).eval()
+    for part in (reference.network, reference.tokenizer):
+        part.save_pretrained(tmp_path)
+    assert_scores_as(lm := exact(tmp_path), reference)
+    with pytest.raises(UserError, match=f"from 0 to {tokens + rows - 1}"):
+        lm.score([[tokens + rows]], [[5]])
 
 
 def test_a_loaded_model_is_left_as_it_was_and_never_answered_stale(llama, plain, tmp_path):

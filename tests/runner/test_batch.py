@@ -8,7 +8,7 @@ import papermill
 import pytest
 
 from icl_utils.lm import progress
-from icl_utils.runner import sizing
+from icl_utils.runner import cards, sizing
 from icl_utils.runner.cli import main
 from icl_utils.runner.presets import parameter_types, prepare
 from icl_utils.runner.project import CHAPTERS, packaged
@@ -37,6 +37,28 @@ def test_fetch_lists_what_must_be_brought_and_what_failed(h1, capsys):
 def test_a_plan_that_cannot_count_exits_1(h1, capsys):
     assert main(["plan", *h1, "-p", "template", "no place for a text"]) == 1
     assert "Not counted" in capsys.readouterr().out
+
+
+def test_a_plan_for_a_card_needs_no_gpu(h1, capsys):
+    assert main(["plan", *h1, "-p", "device", "gpu", "--card", "t4"]) == 0
+    printed = capsys.readouterr().out
+    assert "about 2.0 GiB, which fits one T4" in printed and "are estimates" in printed
+    assert re.search(r"In all: .* about \d+ s", printed)
+
+
+def test_an_estimate_follows_the_documented_method():
+    model = {"bytes": 130 * 2**30, "flops": 104e12 * 3600, "passes": 72_000, "float32": False}
+    assert cards.seconds_on("A100-80", model) == pytest.approx(2 * 3600)
+    assert "132.0 GiB, which needs 2 cards" in cards.memory_on("A100-80", model)
+    assert "needs 4 cards" in cards.memory_on("A100-40", model)
+
+
+@pytest.mark.parametrize("chapter", [*CHAPTERS, "compare"])
+@pytest.mark.parametrize("preset", ["gpu-hour", "gpu"])
+def test_a_gpu_preset_asks_for_a_gpu_unless_told_otherwise(preset, chapter, tmp_path):
+    for given, device in (([], "gpu"), ([("device", "cpu")], "cpu")):
+        (execution,) = prepare(packaged(), [chapter], preset, given, None, tmp_path)
+        assert execution.parameters["device"] == device
 
 
 def test_a_plan_names_the_claims_that_cannot_be_decided(h1, data_dir, capsys):
