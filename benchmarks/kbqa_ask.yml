@@ -1,0 +1,150 @@
+# Model-written wordings for kbqa_ask.py. X is the question's entity.
+#
+# A path is worded by a `things` phrase for all but its last step, inside an `asks` frame for the
+# last. A step is a relation, with ~ in front if it is followed backwards. `removed` relations are
+# taken out of the graph. `foreign` questions ask for what the graph never had, of an entity from
+# which the step before the colon leads.
+
+dev:
+  MetaQA:
+    removed: [has_genre]
+    things:
+      ~starred_actors: [the pictures featuring X, the movies X performed in]
+      ~directed_by: [the pictures that X helmed, the films X made as director]
+      ~written_by: [the movies that X penned, the films scripted by X]
+      starred_actors: [the cast of X, anyone who played in X]
+      directed_by: [the filmmaker behind X, whoever directed X]
+      written_by: [the author of X, whoever wrote X]
+      starred_actors ~starred_actors: [other pictures featuring the cast of X, movies with an actor in common with X]
+      directed_by ~directed_by: [other pictures by the director of X, movies with a director in common with X]
+      written_by ~written_by: [other pictures by the writer of X, movies with a writer in common with X]
+    asks:
+      starred_actors: ["List the cast of {}.", "Which performers were in {}?", "Tell me who played in {}."]
+      directed_by: ["Name the filmmaker behind {}.", "Who was in charge of directing {}?", "I'd like to know who directed {}."]
+      written_by: ["Who penned {}?", "Give me the screenwriters of {}.", "Who did the script for {}?"]
+      release_year: ["When did {} come out?", "Tell me the year of {}.", "In which year did {} premiere?"]
+      in_language: ["What tongue is spoken in {}?", "List the languages used in {}."]
+      has_tags: ["Which keywords go with {}?", "Show me the tags for {}."]
+      ~starred_actors: ["List the pictures featuring {}.", "In what has {} performed?"]
+      ~directed_by: ["List the pictures directed by {}.", "Show me everything that {} has directed."]
+      ~written_by: ["List the scripts by {}.", "Which pictures has {} penned?"]
+      ~has_tags: ["Find films on the subject of {}.", "List the pictures tagged {}."]
+    foreign:
+      directed_by: ["Who composed the music for X?", "What was the budget of X?", "who produced X", "How long is X?", "which awards did X win"]
+      ~starred_actors: ["Where was X born?", "who is X married to", "what is the nationality of X", "who edited the films starred by X"]
+  PathQuestion:
+    removed: [religion, institution]
+    things:
+      spouse: [the partner of X, the person X married]
+      parents: [a parent of X, "X's folks"]
+      children: [the offspring of X, "X's little one"]
+    asks:
+      gender: ["Tell me the gender of {}.", "Which sex does {} have?"]
+      nationality: ["Which country is {} a citizen of?", "Give the citizenship of {}."]
+      profession: ["What career did {} have?", "Tell me the trade of {}."]
+      cause_of_death: ["What did {} die of?", "Give the cause of the death of {}."]
+      place_of_death: ["In which town did {} die?", "Where did {} pass away?"]
+      place_of_birth: ["In which town was {} born?", "Give the birthplace of {}."]
+      ethnicity: ["Which ethnic group does {} belong to?"]
+      location: ["Where does {} reside?"]
+      children: ["List the children of {}.", "Who was born to {}?"]
+      parents: ["Name the parents of {}.", "Who raised {}?"]
+      spouse: ["Who is married to {}?", "Name the partner of {}."]
+    foreign:
+      spouse: ["what is the height of X 's spouse ?", "what is X 's wife 's salary ?", "who is the boss of X 's husband ?", "What car does X drive?"]
+      parents: ["which language does X 's father speak ?", "what is the hobby of mother of X ?", "who is the friend of X 's dad ?", "what is the party of X 's parent ?"]
+  Books:
+    removed: [published_by]
+    things:
+      written_by: [the novelist behind X, whoever penned X]
+      ~written_by: [the works of X, the titles that X authored]
+    asks:
+      written_by: ["Who penned {}?", "Name the writer of {}.", "Whose work is {}?"]
+      genre: ["Which category does {} fall in?", "Tell me the genre of {}.", "What sort of story is {}?"]
+      published_in: ["When did {} appear?", "Give the year of publication of {}.", "What year is {} from?"]
+      born_in: ["Where does {} come from?", "Name the home town of {}.", "In which city was {} born?"]
+      ~written_by: ["List the books by {}.", "Which titles has {} authored?", "Show me the novels of {}."]
+    foreign:
+      written_by: ["what is the price of X?", "who translated X?", "who illustrated X?", "what is the ISBN of X?", "where is X set?", "what language is X in?"]
+      born_in: ["when was X born?", "where did X die?", "what did X study?", "who is the agent of X?", "where does X live?"]
+
+test:
+  MetaQA:
+    removed: [in_language]
+    things:
+      ~starred_actors: [the films in which X had a role, "the movies with X in the cast"]
+      ~directed_by: [the features X has directed, the movies that have X as their director]
+      ~written_by: [the features X has written, the films with a screenplay by X]
+      starred_actors: [the stars of X, the people who acted in X]
+      directed_by: [the person who directed X, "X's director"]
+      written_by: [the person who wrote X, "X's scriptwriter"]
+      starred_actors ~starred_actors: [the other films that the stars of X were in, the other features with actors from X]
+      directed_by ~directed_by: ["the other films from X's director", the other features made by the person who directed X]
+      written_by ~written_by: ["the other films from X's scriptwriter", the other features written by the person who wrote X]
+    asks:
+      starred_actors: ["Who had a role in {}?", "Could you name the cast members of {}?", "Which actors can be seen in {}?"]
+      directed_by: ["By whom was {} directed?", "Please give the director of {}.", "Who did the directing on {}?"]
+      written_by: ["Who gets the writing credit for {}?", "Please name the scriptwriter of {}.", "Who authored {}?"]
+      release_year: ["When did {} hit cinemas?", "Please give the year of release of {}.", "What year does {} date from?"]
+      has_genre: ["How would you categorise {} by genre?", "What style of film is {}?", "Please list the genres for {}."]
+      has_tags: ["What themes does {} deal with?", "How is {} tagged?"]
+      ~starred_actors: ["Which features had {} in the cast?", "Please list the acting credits of {}."]
+      ~directed_by: ["Which features have {} as their director?", "Please list the directing credits of {}."]
+      ~written_by: ["Which features have a screenplay by {}?", "Please list the writing credits of {}."]
+      ~has_tags: ["Which features deal with the theme {}?", "I am looking for films about {}."]
+    foreign:
+      directed_by: ["Where was X filmed?", "which studio distributed X", "What did X earn at the box office?", "who was the cinematographer of X", "what is the sequel to X"]
+      ~directed_by: ["How old is X?", "which school did X attend", "who are the children of X", "who designed the costumes of the films directed by X", "Which prizes has X received?"]
+  PathQuestion:
+    removed: [ethnicity, profession]
+    things:
+      spouse: [the one who is married to X, "X's marriage partner"]
+      parents: ["X's mum or dad", the parent that X has]
+      children: [the child that X had, "X's descendant"]
+    asks:
+      gender: ["Please state the sex of {}.", "Which gender is recorded for {}?"]
+      nationality: ["Of which nation is {} a national?", "Which country does {} hail from?"]
+      religion: ["Which creed does {} follow?", "Please state the religious affiliation of {}."]
+      institution: ["Which university did {} attend?", "At which school did {} study?"]
+      cause_of_death: ["What was fatal to {}?", "From what cause did {} die?"]
+      place_of_death: ["At what place did {} die?", "Please state where {} died."]
+      place_of_birth: ["At what place was {} born?", "Please state where {} was born."]
+      location: ["In what place does {} live?"]
+      children: ["Which kids does {} have?", "Please name the sons and daughters of {}."]
+      parents: ["Which parents does {} have?", "Please name the mother or father of {}."]
+      spouse: ["Whom did {} marry?", "Please name the spouse of {}."]
+    foreign:
+      children: ["what is the weight of X 's kid ?", "what is X 's son 's eye colour ?", "who is the teacher of X 's daughter ?", "which sport does X 's child play ?", "What did X invent?"]
+      spouse: ["what is the net worth of X 's wife ?", "what is the nickname of X 's couple ?", "which award did X 's husband win ?", "who is the doctor of spouse of X ?", "Which instrument does X play?"]
+  # Nothing was tuned on this graph. It has no questions of its own, so `templates` word its examples.
+  Freebase:
+    removed: [music.group_member.instruments_played, music.instrument.instrumentalists,
+              education.educational_institution.school_type, education.school_category.schools_of_this_kind]
+    templates:
+      music.artist.genre: ["what genre does X play?", "what kind of music does X make?"]
+      music.artist.label: ["which label is X signed to?", "what is the record label of X?"]
+      music.artist.origin: ["where is X from?", "what is the origin of X?"]
+      music.record_label.artist: ["which artists are on X?", "who is signed to X?"]
+      music.genre.subgenre: ["what are the subgenres of X?", "which genres grew out of X?"]
+      sports.sports_team.sport: ["what sport does X play?", "X is a team in which sport?"]
+      sports.sports_team.colors: ["what are the team colors of X?", "which colors does X wear?"]
+      sports.sports_team_location.teams: ["which teams are based in X?", "what teams play in X?"]
+      sports.sports_team_location.teams sports.sports_team.sport: ["what sports do the teams in X play?", "the teams based in X play which sports?"]
+      ~music.artist.origin music.artist.genre: ["what genres do artists from X play?", "what kind of music do musicians from X make?"]
+      music.group_member.instruments_played: ["what instrument does X play?", "which instruments can X play?"]
+      education.educational_institution.school_type: ["what type of school is X?", "what kind of institution is X?"]
+    things:
+      sports.sports_team_location.teams: [the clubs located in X, "X's teams"]
+      ~music.artist.origin: [the bands that come from X, the acts that originated in X]
+    asks:
+      music.artist.genre: ["Which musical styles are associated with {}?", "Please list the genres of {}."]
+      music.artist.label: ["Which record company puts out {}?", "Please name the labels that {} has recorded for."]
+      music.artist.origin: ["Which place does {} hail from?", "Where did {} originate?"]
+      music.record_label.artist: ["Please list the musicians who record for {}.", "Which acts has {} signed?"]
+      music.genre.subgenre: ["Which styles branched off from {}?", "Please list every subgenre under {}."]
+      sports.sports_team.sport: ["In which sport can I watch {} compete?", "Please name the sport of {}."]
+      sports.sports_team.colors: ["Which colours are on the kit of {}?", "Please list the colors used by {}."]
+      sports.sports_team_location.teams: ["Which sports clubs call {} home?", "Please list the teams located in {}."]
+    foreign:
+      music.artist.genre: ["who is the manager of X?", "what is the net worth of X?", "Which films has X appeared in?", "what religion is X?", "who is X married to?"]
+      sports.sports_team.colors: ["who sponsors X?", "what is the ticket price at X?", "Which airline does X use?", "what is the website of X?", "which newspaper covers X?"]
