@@ -111,7 +111,9 @@ def freebase(data: Path, file: Path) -> tuple[Facts, list[Item]]:
     for key, wordings in words["templates"].items():
         path, topics = tuple(key.split()), shuffled(sorted(unique.values()), key)
         found = ((topic, facts.follow(topic, path)) for topic in topics if "\\" not in topic)
-        named = ((t, a) for t, a in found if a and all(uses[x.lower()] and "\\" not in x for x in a))
+        named = (
+            (t, a) for t, a in found if a and all(uses[x.lower()] and "\\" not in x for x in a)
+        )
         for wording, (topic, answers) in zip(cycle(wordings), islice(named, 60), strict=False):
             items.append(Item(wording, topic, path, answers))
     return facts, items
@@ -131,7 +133,9 @@ def prepare(name: str, data: Path, split: str) -> tuple[Path, list[Item], dict[s
     words, folder = WORDINGS[split][name], cache_folder() / "kbqa_ask"
     folder.mkdir(parents=True, exist_ok=True)
     file = folder / f"{name}-{split}.{'nt' if name == 'Freebase' else 'txt'}"
-    facts, items = freebase(data, file) if name == "Freebase" else published(name, data, split, file)
+    facts, items = (
+        freebase(data, file) if name == "Freebase" else published(name, data, split, file)
+    )
     items = shuffled(items, split)
     lost = [i for i in items if any(step.lstrip("~") in words["removed"] for step in i.path)]
     items = list(filterfalse(set(lost).__contains__, items))

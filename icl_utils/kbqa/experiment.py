@@ -2,7 +2,7 @@
 
 Beside the shared columns, a row has keys that say what it is:
 
-variant     "random" or "retrieved" exemplars, "paths", or the baselines "gold" and "nearest"
+variant     "random" or "retrieved" exemplars, "paths", or a baseline: "gold", "nearest", "chance"
 protocol    "main", "sweep" (another number of exemplars) or "held out" (made zero-shot)
 has_form    whether the question has a gold form, which EM and the recalls need
 """
@@ -28,7 +28,7 @@ from icl_utils.lm import LanguageModel, load_encoder
 from icl_utils.seeds import rng
 
 GOLD, NEAREST, PATHS = "gold drafts", "nearest exemplar", "path ranking (ours)"
-_METHODS = {"gold": GOLD, "nearest": NEAREST, "paths": PATHS}
+_METHODS = {"gold": GOLD, "nearest": NEAREST, "chance": "random path", "paths": PATHS}
 _THESIS_SHOTS = {"GrailQA": 40, "WebQSP": 100, "WebQSP slice": 100, "GraphQuestions": 100}
 _SURVEYED = 200  # exemplars that stand for the pool, when relations are held out of it
 _encoder = lru_cache(maxsize=1)(load_encoder)
@@ -142,9 +142,16 @@ class BinderTrial:
             for q, texts in zip(self.questions, drafts, strict=True)
         ]
 
+    @property
+    def _ranker(self) -> PathRanker:
+        return PathRanker(self.kb, self.data.hops, self.data.exclude_topic, self.limits)
+
     def rank_paths(self, lm: LanguageModel) -> list[Outcome]:
-        ranker = PathRanker(self.kb, self.data.hops, self.data.exclude_topic, self.limits)
-        return ranker.answer(lm, self.exemplars(self.shots), [q.text for q in self.questions])
+        return self._ranker.answer(lm, self.exemplars(self.shots), [q.text for q in self.questions])
+
+    def random_paths(self) -> list[Outcome]:
+        seed = self.p.seed, self.data.name, "random path", self.repeat
+        return [self._ranker.at_random(q.text, rng(*seed, q.id)) for q in self.questions]
 
     def scored(
         self,

@@ -11,6 +11,7 @@ from icl_utils.errors import UserError
 
 _RDF = "http://www.w3.org/1999/02/22-rdf-syntax-ns#"
 LABEL = "http://www.w3.org/2000/01/rdf-schema#label"
+SUBCLASS = "http://www.w3.org/2000/01/rdf-schema#subClassOf"
 _FREEBASE = "http://rdf.freebase.com/ns/"
 
 

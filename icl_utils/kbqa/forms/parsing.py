@@ -42,13 +42,13 @@ class MalformedForm(UserError):
     """Text that is not a logical form."""
 
 
-def parse(text: str, operations: Mapping[str, Relation] | None = None) -> Form:
+def parse(text: str, operations: Mapping[str, Relation] | None = None, example: str = "") -> Form:
     """Parse a form. `operations` names the steps of nested forms, like `movie_to_year([X])`."""
     if len(text) > MAX_LENGTH:
         raise MalformedForm(f"A logical form may have {MAX_LENGTH:,} characters at most.")
     reader = _Reader(text, operations or {})
     if reader.peek() != "(" and not _OPERATION.match(text, reader.at):
-        raise reader.error("'(' and an operator, as in (JOIN (R directed_by) [Kismet])")
+        raise reader.error("'(' and an operator" + (example and f", as in {example},"))
     form = reader.operation(depth=0)
     if reader.peek():
         raise reader.error("the end")

@@ -42,7 +42,7 @@ def text_literals(text: str, languages: Sequence[str]) -> list[str]:
 
 
 class Compiler:
-    """Compiles one form. `named` gives the ids of the entities with a name."""
+    """Compiles one form. `named` gives a name's entities, and `narrower` a class's subclasses."""
 
     def __init__(
         self,
@@ -50,13 +50,14 @@ class Compiler:
         conventions: Conventions,
         named: Callable[[str], Sequence[str]],
         exclude_topic: Exclusion,
+        narrower: Callable[[list[str]], list[str]] = list,
     ) -> None:
         if exclude_topic not in typing.get_args(Exclusion):
             raise UserError(
                 f"exclude_topic is 'never', 'answers' or 'every_hop', not {exclude_topic!r}."
             )
         self.form, self.conventions, self.named = form, conventions, named
-        self.exclude_topic = exclude_topic
+        self.exclude_topic, self.narrower = exclude_topic, narrower
         self.topics = list(dict.fromkeys(iri for e in entities(form) for iri in self.iris(e)))
         self.variables = (f"?v{number}" for number in itertools.count(1))
         self.answers = {"?x"}  # the variables that range over possible answers
@@ -103,7 +104,8 @@ class Compiler:
             case Entity() | Name():
                 return [f"VALUES {x} {{ {' '.join(self.iris(form))} }}"]
             case Class(id):
-                return [f"{x} <{self.conventions.type}> {self.conventions.iri(id)} ."]
+                kinds = map(self.conventions.iri, self.narrower([id]))
+                return [" UNION ".join(f"{{ {x} <{self.conventions.type}> {k} }}" for k in kinds)]
             case And(left, right):
                 return self.pattern(right, x) + self.pattern(left, x)
             case CountOf(members):

@@ -6,16 +6,20 @@ come from here: the form that is chosen is run as SPARQL.
 
 import json
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 from pandas.util import hash_array
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
 
 from icl_utils.kbqa.forms.tree import Relation
 
 VERSION = 1
 _BATCH = 100_000
+_SAME_KIND, _MANY = 0.15, 30  # a share of the smaller set, and a number that is no accident
 
 
 def nodes(spellings: Sequence[str]) -> np.ndarray:
@@ -54,10 +58,22 @@ class Adjacency:
         sizes = np.searchsorted(self.sources, members, "right") - starts
         rows = np.repeat(starts - sizes.cumsum() + sizes, sizes) + np.arange(sizes.sum())
         steps, targets = self.steps[rows], self.targets[rows]
-        return {
-            Relation(self.relations[step // 2], bool(step % 2)): _distinct(targets[steps == step])
-            for step in _distinct(steps).tolist()
-        }
+        return {self._relation(s): _distinct(targets[steps == s]) for s in _distinct(steps)}
+
+    @cached_property
+    def kinds(self) -> dict[Relation, int]:
+        """The kind of entity that each step starts from. Steps that share many start from one."""
+        rows = np.append(0, np.diff(self.sources) != 0).cumsum()
+        starts = csr_array((np.ones(len(rows)), (rows, self.steps))).sign()
+        shared = (starts.T @ starts).tocoo()
+        share = shared.data / np.minimum(*(shared.diagonal()[ends] for ends in shared.coords))
+        shared.data = (share >= _SAME_KIND) | ((shared.data >= _MANY) & (share >= _SAME_KIND / 3))
+        shared.eliminate_zeros()
+        kinds = enumerate(connected_components(shared)[1])
+        return {self._relation(step): kind for step, kind in kinds}
+
+    def _relation(self, step: int) -> Relation:
+        return Relation(self.relations[step // 2], bool(step % 2))
 
 
 def _distinct(values: np.ndarray) -> np.ndarray:

@@ -3,7 +3,15 @@
 from collections import Counter
 from dataclasses import replace
 
-from icl_utils.kbqa.forms.conventions import BLANK, FREEBASE, LABEL, TABLE, Conventions, local_name
+from icl_utils.kbqa.forms.conventions import (
+    BLANK,
+    FREEBASE,
+    LABEL,
+    SUBCLASS,
+    TABLE,
+    Conventions,
+    local_name,
+)
 from icl_utils.kbqa.graph.endpoint import Endpoint
 from icl_utils.kbqa.graph.stores import Embedded
 
@@ -45,7 +53,8 @@ def detect(backend: Embedded | Endpoint, given: Conventions | None = None) -> Co
         'BIND(REPLACE(STR(?s), "[^/#:]+$", "") AS ?space) } '
         "GROUP BY ?space ORDER BY DESC(COUNT(*)) ?space LIMIT 1"
     )
-    classes = column(f"SELECT DISTINCT ?o WHERE {{ ?s <{found.type}> ?o FILTER({own}) }}")
+    kinds = f"{{ ?s <{found.type}> ?o }} UNION {{ ?s <{SUBCLASS}> ?o }}"
+    classes = column(f"SELECT DISTINCT ?o WHERE {{ {kinds} FILTER({own}) }}")
     tags = f"SELECT DISTINCT (LANG(?o) AS ?l) WHERE {{ {found.naming('?o')} FILTER({own}) }}"
     return replace(
         found,

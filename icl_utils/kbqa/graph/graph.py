@@ -4,12 +4,12 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from itertools import chain
 from pathlib import Path
 from urllib.parse import unquote
 
-from icl_utils.kbqa.forms.conventions import BLANK, VALUE, Conventions, local_name
+from icl_utils.kbqa.forms.conventions import BLANK, SUBCLASS, VALUE, Conventions, local_name
 from icl_utils.kbqa.forms.parsing import parse
 from icl_utils.kbqa.forms.sparql import Compiler, Exclusion, text_literals
 from icl_utils.kbqa.forms.tree import XSD, Entity, Form, Join, Name, Relation, entities, renamed
@@ -21,6 +21,9 @@ from icl_utils.kbqa.graph.stores import Embedded, Term
 from icl_utils.written import cache_folder
 
 _DIRECT_CLAIM = "http://wikiba.se/ontology#directClaim"
+_SUBCLASS_LINKS = (SUBCLASS, "http://www.wikidata.org/prop/direct/P279")
+_SUBCLASS_CELLS = ("subclass_of", "subclass of", "subClassOf", "rdfs:subClassOf")
+_MIRRORED = 10_000  # facts of a relation, that are looked at to find its inverse
 _CHUNK = 200  # ids in one query
 _MOST_LINKS = 2_000
 _CACHED_QUERIES = 4_096
@@ -37,6 +40,7 @@ class Graph:
 
     def __post_init__(self) -> None:
         self.select = lru_cache(maxsize=_CACHED_QUERIES)(self.backend.select)
+        self.forwards = cache(self._forwards)
 
     @cached_property
     def folder(self) -> Path:
@@ -69,7 +73,10 @@ class Graph:
         return set(map(self._text, terms))
 
     def sparql(self, form: str | Form, exclude_topic: Exclusion = "answers") -> str:
-        return Compiler(self.parse(form), self.conventions, self.named, exclude_topic).query()
+        return self._compiler(self.parse(form), exclude_topic).query()
+
+    def _compiler(self, form: Form, exclude_topic: Exclusion = "never") -> Compiler:
+        return Compiler(form, self.conventions, self.named, exclude_topic, self._with_kin)
 
     def labels(self, ids: Iterable[str]) -> dict[str, str]:
         """A readable name for each id. What has no name stands for itself."""
@@ -87,10 +94,19 @@ class Graph:
     def parse(self, form: str | Form) -> Form:
         if not isinstance(form, str):
             return form
-        tree = parse(form, None if form.lstrip().startswith("(") else self.vocabulary.operations)
+        nested = not form.lstrip().startswith("(")
+        tree = parse(form, self.vocabulary.operations, self._example) if nested else parse(form)
         if self.conventions.aliases and (labels := self.vocabulary.labels):
             return renamed(tree, {label: id for id, label in labels.items()})
         return tree
+
+    @cached_property
+    def _example(self) -> str:
+        """A form that this graph can answer, to show with a malformed one."""
+        for id in self.relations[:1]:
+            for subject in self._ids(f"?r {self.conventions.iri(id)} ?o", "LIMIT 1"):
+                return str(Join(Relation(id, True), Name(self.labels([subject])[subject])))
+        return ""
 
     def named(self, text: str) -> list[str]:
         """The entities with exactly this name."""
@@ -129,7 +145,7 @@ class Graph:
 
     def steps_from(self, form: Form, exclude_topic: Exclusion = "never") -> list[Relation]:
         """Each `r` for which `(JOIN r form)` has a member."""
-        members = Compiler(form, self.conventions, self.named, exclude_topic).members()
+        members = self._compiler(form, exclude_topic).members()
         return [
             Relation(id, reverse)
             for reverse, edge in ((True, "?x ?r ?y"), (False, "?y ?r ?x"))
@@ -144,19 +160,41 @@ class Graph:
         return {id for hop in hops for id in self._relations(hop)}
 
     def has_members(self, form: Form) -> bool:
-        members = Compiler(form, self.conventions, self.named, "never").members()
-        return bool(self.select(f"SELECT ?x WHERE {{ {members} }} LIMIT 1"))
+        return bool(self.select(f"SELECT ?x WHERE {{ {self._compiler(form).members()} }} LIMIT 1"))
 
     def links(self, form: Join) -> list[tuple[str, str]]:
         """Each member of a JOIN, with each member of its target that it is linked to."""
-        compiler = Compiler(form.target, self.conventions, self.named, "never")
+        compiler = self._compiler(form.target)
         pattern = f"{compiler.members()} {compiler.edge('?y', form.relation, '?x')}"
         rows = self.select(f"SELECT DISTINCT ?y ?x WHERE {{ {pattern} }} LIMIT {_MOST_LINKS}")
         return sorted((self._text(member), self._text(target)) for member, target in rows)
 
-    def classes_of(self, form: Form) -> list[str]:
-        members = Compiler(form, self.conventions, self.named, "never").members()
-        return self._ids(f"{members} ?x <{self.conventions.type}> ?r")
+    def classes_of(self, form: Form | None = None) -> list[str]:
+        """The classes of a form's members, or of anything, with their superclasses."""
+        members = self._compiler(form).members() if form else ""
+        return self._with_kin(self._ids(f"{members} ?x <{self.conventions.type}> ?r"), "?s {} ?o")
+
+    def _with_kin(self, classes: list[str], link: str = "?o {} ?s") -> list[str]:
+        """These classes, and all that the link leads to: their subclasses, unless it is turned."""
+        own, found = self.conventions, dict.fromkeys(classes)
+        iris = map(own.iri, _SUBCLASS_CELLS if own.tabular else _SUBCLASS_LINKS)
+        pattern = " UNION ".join(f"{{ %s {link.format(iri)} }}" for iri in iris)
+        while classes:  # Virtuoso's property paths fail on cycles
+            kin = {self._text(kind) for _, kind in self._about(classes, f"?s ?o {{ {pattern} }}")}
+            found |= dict.fromkeys(classes := sorted(kin - found.keys()))
+        return list(found)
+
+    def _forwards(self, step: Relation) -> Relation:
+        """The same step along the inverse relation, if it goes backwards and the graph has one."""
+        twins = () if step.reverse else self._mirrors(step.id)
+        return next((Relation(id, True) for id in twins if step.id in self._mirrors(id)), step)
+
+    def _mirrors(self, id: str) -> list[str]:
+        """The relations that hold each of this one's facts the other way round."""
+        pairs = f"DISTINCT ?s ?o WHERE {{ ?s {self.conventions.iri(id)} ?o }} LIMIT {_MIRRORED}"
+        ((total,),) = self.select(f"SELECT (COUNT(*) AS ?n) WHERE {{ SELECT {pairs} }}")
+        query = f"SELECT ?r (COUNT(*) AS ?n) WHERE {{ {{ SELECT {pairs} }} ?o ?r ?s }} GROUP BY ?r"
+        return sorted(self._text(r) for r, n in self.select(query) if n.value == total.value)
 
     @cached_property
     def relations(self) -> list[str]:
@@ -173,8 +211,7 @@ class Graph:
 
     @cached_property
     def class_index(self) -> SchemaIndex:
-        types = f"?s <{self.conventions.type}> ?r"
-        return SchemaIndex(self.ontology.classes if self.ontology else self._ids(types))
+        return SchemaIndex(self.ontology.classes if self.ontology else self.classes_of())
 
     @cached_property
     def name_index(self) -> names.NameIndex:
@@ -239,8 +276,8 @@ class Graph:
         reserved = {own.id(iri) for iri in (own.name, VALUE, not own.tabular and own.type) if iri}
         return [id for id in self._ids(pattern) if id not in reserved]
 
-    def _ids(self, pattern: str) -> list[str]:
-        rows = self.select(f"SELECT DISTINCT ?r WHERE {{ {pattern} }}")
+    def _ids(self, pattern: str, limit: str = "") -> list[str]:
+        rows = self.select(f"SELECT DISTINCT ?r WHERE {{ {pattern} }} {limit}".strip())
         return sorted(self._text(term) for (term,) in rows)
 
     def _about(self, ids: Sequence[str], query: str) -> Iterator[tuple[str, Term]]:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection, Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -14,7 +15,8 @@ from icl_utils.kbqa.graph.graph import Graph
 class Walk:
     """One question's walk. A file's graph is walked in its adjacency, an endpoint's by queries."""
 
-    def __init__(self, graph: Graph, exclude_topic: Exclusion) -> None:
+    def __init__(self, graph: Graph, exclude_topic: Exclusion, twins: bool = True) -> None:
+        self.twins = twins  # whether a fact that is stored both ways is followed both ways
         self.graph, self.exclude_topic, self.adjacency = graph, exclude_topic, graph.adjacency
         self._starts: dict[Form, np.ndarray] = {}
         self._onward: dict[Form, dict[Relation, np.ndarray]] = {}
@@ -27,7 +29,15 @@ class Walk:
 
     def extend(self, path: Form) -> list[Form]:
         """Every path that is one hop longer."""
-        return [Join(step, path) for step in self.steps_from(path)]
+        found = self.steps_from(path)
+        return [Join(s, path) for s in found if self.twins or self.graph.forwards(s) == s]
+
+    def is_meant(self, path: Form) -> bool:
+        """Not if it joins two kinds by a shared name: in a table, a year and a film are one 1984."""
+        if not (self.adjacency and self.graph.conventions.tabular):
+            return True
+        kinds = self.adjacency.kinds
+        return all(kinds[a.flipped()] == kinds[b] for a, b in pairwise(as_path(path)))
 
     def paths(
         self, starts: Sequence[Form], hops: Collection[int], most: int, deadline: float

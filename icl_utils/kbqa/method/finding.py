@@ -86,7 +86,8 @@ class FormFinder:
 
     def fits(self, question: Question) -> list[Fit]:
         """Every form within reach that returns exactly the question's answers."""
-        gold, walker = GoldAnswers(self.kb, question.answers[0]), Walk(self.kb, self.exclude_topic)
+        gold = GoldAnswers(self.kb, question.answers[0])
+        walker = Walk(self.kb, self.exclude_topic, twins=False)
         deadline = time.monotonic() + Limits().seconds
         paths = {
             topic: walker.paths(meanings(self.kb, topic.name), self.hops, _PATIENCE, deadline)[0]
@@ -98,7 +99,7 @@ class FormFinder:
                 break
             if gold.are(self.kb.execute(fit.form, self.exclude_topic)):
                 found.append(fit)
-        return found
+        return [fit for fit in found if walker.is_meant(fit.form)] or found
 
     def _likely(
         self, walker: Walk, paths: dict[Topic, list[Form]], gold: GoldAnswers
@@ -132,7 +133,7 @@ class FormFinder:
         ]
         index = bm25(wordings or [[]])
         shapes = [{shape(fit.form) for fit in found} for found in fits]
-        lengths = [_lengths([fit.form for fit in found]) for found in fits]
+        lengths = [self._lengths([fit.form for fit in found]) for found in fits]
         findings = []
         for position, (question, found) in enumerate(zip(questions, fits, strict=True)):
             likeness = index.scores(wordings[position])
@@ -156,9 +157,22 @@ class FormFinder:
         return (
             _NAMED_RELATION * sum(bool(said.intersection(terms(gloss))) for gloss in glosses)
             + sum(_HOP + _BACKWARDS * (not step.reverse) for step in steps(fit.form))
-            + _RETRACED * (detour and _retraces(fit.form))
+            + _RETRACED * (detour and self._retraces(fit.form, [other.form for other in found]))
             + _UNUSED_NAME * (len(_common_topics(found)) - len(fit.topics))
         )
+
+    def _retraces(self, form: Form, fitting: list[Form]) -> bool:
+        """Whether it takes a step back, or goes on for two more once it has the answers."""
+        return any(
+            outer.relation == self.kb.forwards(inner.relation.flipped()) or inner.target in fitting
+            for outer in walk(form)
+            if isinstance(outer, Join) and isinstance(inner := outer.target, Join)
+        )
+
+    def _lengths(self, forms: list[Form]) -> set[int]:
+        """Any path is made longer by going there and back, which says nothing of the question."""
+        shortest = min(map(len, map(relations, forms)), default=0)
+        return {shortest, *(len(relations(f)) for f in forms if not self._retraces(f, forms))}
 
     def find(self, questions: Sequence[Question]) -> list[Finding]:
         fits = []
@@ -176,21 +190,6 @@ def _shares(likeness: np.ndarray, marks: Sequence[Set[Any]], sharpness: int) -> 
     for other, weight in zip(nearest, weights / (weights.sum() or 1), strict=True):
         shares.update(dict.fromkeys(marks[other], weight))
     return shares
-
-
-def _retraces(form: Form) -> bool:
-    return any(
-        isinstance(part, Join)
-        and isinstance(part.target, Join)
-        and part.relation == part.target.relation.flipped()
-        for part in walk(form)
-    )
-
-
-def _lengths(forms: list[Form]) -> set[int]:
-    """Any path is made longer by going there and back, which says nothing of the question."""
-    shortest = min(map(len, map(relations, forms)), default=0)
-    return {shortest, *(len(relations(form)) for form in forms if not _retraces(form))}
 
 
 def _common_topics(fits: list[Fit]) -> tuple[Topic, ...]:

@@ -122,6 +122,14 @@ class PathRanker:
             status = status_of(failure)
         return Outcome([Attempt("", status, offered=offered, budget_hit=offer.budget_hit)])
 
+    def at_random(self, question: str, rng: np.random.Generator) -> Outcome:
+        """The baseline: any path, but one along the relations' direction if there is one."""
+        offer = self.offer(question)
+        forms = [form for alike in offer.forms.values() for form in alike]
+        forms = [forms[i] for i in rng.permutation(len(forms))]
+        forms.sort(key=lambda form: not all(step.reverse for step in as_path(form)))
+        return self.outcome(offer._replace(forms={"": forms}), {"": 0.0})
+
     def answer(
         self, lm: LanguageModel, exemplars: Sequence[Question], questions: Sequence[str]
     ) -> list[Outcome]:
