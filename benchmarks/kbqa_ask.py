@@ -19,6 +19,9 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 import yaml
+from babel.core import Locale, get_global
+from babel.languages import get_official_languages
+from babel.numbers import get_territory_currencies
 
 from icl_utils.kbqa import Answerer, load_benchmark
 from icl_utils.kbqa.benchmarks.load import SAMPLE
@@ -107,16 +110,35 @@ def freebase(data: Path, file: Path) -> tuple[Facts, list[Item]]:
     names = {node: name for node, relation, name, _ in about if relation.endswith("name")}
     uses = Counter(name.lower() for name in names.values())
     unique = {node: name for node, name in names.items() if uses[name.lower()] == 1}
-    facts, items = Facts([[unique.get(part, part) for part in f[:3]] for f in kept], True), []
+    facts = Facts([[unique.get(part, part) for part in fact[:3]] for fact in kept], True)
+    return facts, list(templated(facts, set(unique.values()), words))
+
+
+def countries(file: Path) -> tuple[Facts, list[Item]]:
+    """Writes Unicode's CLDR as Babel has it, with each currency's countries stored both ways."""
+    english, words, triples = Locale("en"), WORDINGS["dev"]["Countries"], set()
+    for code, name in english.territories.items():
+        for currency in map(english.currencies.get, get_territory_currencies(code)):
+            triples |= {(name, "currency", currency), (currency, "legal_tender_in", name)}
+        for tag in filter(english.languages.__contains__, get_official_languages(code)):
+            script = get_global("likely_subtags").get(tag, "_Latn").split("_")[1]
+            triples.add((name, "official_language", english.languages[tag]))
+            triples.add((english.languages[tag], "script", english.scripts[script] + " script"))
+        triples |= {(name, "time_zone", z) for z in get_global("territory_zones").get(code, ())}
+    file.write_text("\n".join("|".join(t) for t in sorted(triples) if t[1] not in words["removed"]))
+    facts = Facts(triples, True)
+    return facts, list(templated(facts, {node for node, _ in facts.edges}, words))
+
+
+def templated(facts: Facts, names: set[str], words: dict[str, Any]) -> Iterator[Item]:
     for key, wordings in words["templates"].items():
-        path, topics = tuple(key.split()), shuffled(sorted(unique.values()), key)
+        path, topics = tuple(key.split()), shuffled(sorted(names), key)
         found = ((topic, facts.follow(topic, path)) for topic in topics if "\\" not in topic)
         named = (
-            (t, a) for t, a in found if a and all(uses[x.lower()] and "\\" not in x for x in a)
+            (t, a) for t, a in found if a and all(x in names and "\\" not in x for x in a)
         )
         for wording, (topic, answers) in zip(cycle(wordings), islice(named, 60), strict=False):
-            items.append(Item(wording, topic, path, answers))
-    return facts, items
+            yield Item(wording, topic, path, answers)
 
 
 def reworded(items: list[Item], words: dict[str, Any]) -> Iterator[Item]:
@@ -133,9 +155,10 @@ def prepare(name: str, data: Path, split: str) -> tuple[Path, list[Item], dict[s
     words, folder = WORDINGS[split][name], cache_folder() / "kbqa_ask"
     folder.mkdir(parents=True, exist_ok=True)
     file = folder / f"{name}-{split}.{'nt' if name == 'Freebase' else 'txt'}"
-    facts, items = (
-        freebase(data, file) if name == "Freebase" else published(name, data, split, file)
-    )
+    if "templates" in words:
+        facts, items = freebase(data, file) if name == "Freebase" else countries(file)
+    else:
+        facts, items = published(name, data, split, file)
     items = shuffled(items, split)
     lost = [i for i in items if any(step.lstrip("~") in words["removed"] for step in i.path)]
     items = list(filterfalse(set(lost).__contains__, items))
@@ -144,7 +167,7 @@ def prepare(name: str, data: Path, split: str) -> tuple[Path, list[Item], dict[s
     wordings, paths = {e.wording for e in examples}, {e.path for e in examples}
     lacking = []  # an entity of the right kind, from which the path stops short
     for item, other in zip(cycle(examples), 20 * rest, strict=False):
-        alike = other.path[0] == item.path[0] or name in ("Freebase", "Books")
+        alike = other.path[0] == item.path[0] or name == "Books" or "templates" in words
         if alike and not facts.follow(other.topic, item.path):
             lacking.append(Item(item.wording, other.topic, item.path))
     foreign = [

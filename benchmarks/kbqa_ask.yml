@@ -67,6 +67,30 @@ dev:
     foreign:
       written_by: ["what is the price of X?", "who translated X?", "who illustrated X?", "what is the ISBN of X?", "where is X set?", "what language is X in?"]
       born_in: ["when was X born?", "where did X die?", "what did X study?", "who is the agent of X?", "where does X live?"]
+  Countries:
+    removed: [script]
+    templates:
+      currency: ["what currency does X use?", "what is the money of X?", "X pays in which currency?"]
+      official_language: ["what is the official language of X?", "which languages are spoken in X?", "what do people speak in X?"]
+      time_zone: ["which time zones does X have?", "what time zone is X in?"]
+      ~currency: ["which countries use the X?", "where is the X legal tender?", "who pays with the X?"]
+      ~official_language: ["where is X an official language?", "which countries speak X?"]
+      currency ~currency: ["which countries have the same currency as X?", "who else uses the currency of X?"]
+      ~official_language currency: ["what currencies do countries that speak X use?", "which money is used where X is official?"]
+      script: ["which script is X written in?", "what alphabet does X use?"]
+      official_language script: ["which scripts do the languages of X use?"]
+    things:
+      ~official_language: [the X-speaking nations, states whose language is X]
+    asks:
+      currency: ["Name the monetary unit of {}.", "What can I pay with in {}?", "Tell me the currencies used by {}."]
+      official_language: ["Which tongue is official in {}?", "List the languages of {}."]
+      time_zone: ["Give me the timezone for {}.", "Which zones do the clocks of {} follow?"]
+      ~currency: ["List the nations that pay in {}.", "Which states have adopted the {}?"]
+      ~official_language: ["List the nations where {} is spoken.", "In which places do they talk {}?"]
+    foreign:
+      currency: ["what is the capital of X?", "who is the president of X?", "which countries border X?", "what is the area of X?", "what is the climate of X?", "what religion do people follow in X?"]
+      ~currency: ["what is the exchange rate of the X?", "who prints the X?", "when was the X introduced?"]
+      ~official_language: ["which family does X belong to?", "what are the dialects of X?"]
 
 test:
   MetaQA:
