@@ -1,12 +1,14 @@
 """A claim's verdict for each model, dataset and method."""
 
 from collections.abc import Sequence
-from math import inf, sqrt
+from dataclasses import replace
+from math import inf, isnan, sqrt
 from typing import Any
 
-from icl_utils.evidence.estimate import Z
+from icl_utils.evidence.cells import Where
+from icl_utils.evidence.estimate import CORRELATION, Estimate, Z
 from icl_utils.evidence.rows import FIRST_TOKEN, GENERATED, INVALID, TRAINED
-from icl_utils.evidence.scores import Part, Scores, Where
+from icl_utils.evidence.scores import Part, Scores
 from icl_utils.evidence.verdicts import (
     FAILS,
     HOLDS,
@@ -17,30 +19,56 @@ from icl_utils.evidence.verdicts import (
 )
 
 
+def pooled(part: Part, needs: Sequence[Part]) -> Part:
+    """With the mean over datasets beside each dataset. An undefined score is in no mean."""
+    cells = dict(part.scores.cells)
+    for key, cell in cells.items() if part.scores.unit == CORRELATION else ():
+        # Noise correlates with nothing, and would pull the mean to 0.
+        if unmet := [need for need in needs if not _met(need, key[0], cell.origins)]:
+            why = cell.estimate.why or f"it means nothing unless {unmet[0]}, which is not shown"
+            blank = Estimate(
+                n=cell.estimate.n, demonstrations=cell.estimate.demonstrations, why=why
+            )
+            cells[key] = replace(cell, estimate=blank)
+    defined = {key: cell for key, cell in cells.items() if not isnan(cell.estimate.value)}
+    means = replace(part.scores, cells=defined).pooled().cells
+    return replace(part, scores=replace(part.scores, cells={**means, **cells}))
+
+
 def judge(parts: Sequence[Part], needs: Sequence[Part] = ()) -> dict[Where, dict[str, Any]]:
     """`needs` is what must hold before the parts can show anything."""
-    by_part, needed = ([part.checks() for part in some] for some in (parts, needs))
-    verdicts = {}
+    by_part, verdicts = [part.checks() for part in parts], {}
     for where in dict.fromkeys(where for checks in by_part for where in checks):
+        cells = [c for part in parts for (w, _), c in part.scores.cells.items() if w == where]
+        origins = frozenset([where]).union(*(cell.origins for cell in cells))
+        met = [_met(need, where, origins) for need in needs]
         unmet = [
-            f"This shows nothing unless {part}, which the run does not establish."
-            for part, checks in zip(needs, needed, strict=True)
-            if where not in checks or any(check.outcome != HOLDS for check in checks[where])
+            f"This shows nothing unless {need}, which the run does not establish."
+            for need, checks in zip(needs, met, strict=True)
+            if not checks
         ]
         astray = next(filter(None, (_off_format(part.scores, where) for part in parts)), "")
         own = [check for checks in by_part for check in checks.get(where, ())]
-        found = decide(own, astray or " ".join(unmet))
-        absent = [
-            part
-            for part, checks in zip(parts, by_part, strict=True)
-            if where not in checks and where.method not in part.excused
-        ]
+        found = decide(own, astray or " ".join(unmet), [c for checks in met for c in checks])
+        absent = [part for part, checks in zip(parts, by_part, strict=True) if where not in checks]
         if astray:
-            found["verdict"] = NOT_TESTED
+            found |= {"verdict": NOT_TESTED, "note": astray}
         elif absent and found["verdict"] != FAILS:
             found |= {"verdict": NOT_TESTED, "note": f"“{absent[0].scores.name}” was not measured."}
         verdicts[where] = found
     return verdicts
+
+
+def _met(need: Part, where: Where, origins: frozenset[Where]) -> list[Check]:
+    """A need's checks, if they hold on the mean of the datasets that a verdict rests on.
+
+    Where the verdict compares models, one of them is enough.
+    """
+    places = origins | {origin._replace(method="") for origin in origins}
+    cells = {key: cell for key, cell in need.scores.cells.items() if key[0] in places}
+    cells = {key: cell for key, cell in cells.items() if key[0] == where} or cells
+    checks = replace(need, scores=replace(need.scores, cells=cells).pooled()).checks().values()
+    return next((own for own in checks if all(check.outcome == HOLDS for check in own)), [])
 
 
 def _off_format(scores: Scores, where: Where) -> str:
@@ -55,7 +83,7 @@ def _off_format(scores: Scores, where: Where) -> str:
         share = own["status"].eq(INVALID).mean()
         replies = scores.models.get(model, {}).get("chat")
         follows = any(
-            {model, dataset, where.method} <= {*row.values()} and row["n"] >= 2 * row[INVALID]
+            {model, dataset, where.method} <= {*row.values()} and row["asked"] >= 2 * row[INVALID]
             for row in scores.summary
             if row.get("n") and INVALID in row
         )
@@ -75,7 +103,7 @@ def out_of_reach(check: Check, times: float = 1.0) -> str:
         return (
             f"a verdict needs {LEAST_DEMONSTRATIONS} independent demonstrations, and it has {count}"
         )
-    finest = found.finest / times if found.sources else Z / sqrt(count - 3)
+    finest = Z / sqrt(count - 3) if found.unit == CORRELATION else found.finest / times
     least, most = found.possible
     low = check.above + finest if check.above >= least else -inf
     high = check.below - finest if check.below <= most else inf

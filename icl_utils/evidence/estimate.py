@@ -9,14 +9,17 @@ a difference of two estimates is paired.
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from math import inf, isnan, nan, sqrt
+from math import floor, inf, isnan, log10, nan, sqrt
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
+from scipy.special import stdtr, stdtrit
+
+from icl_utils.errors import UserError
 
 Z = 1.96
+PERCENT, POINTS, CORRELATION = "%", "points", "r"  # units; any other is the user's word
 # For each way of clustering: the clusters' ids, and the influence of each.
 Sums = dict[str, tuple[np.ndarray, np.ndarray]]
 
@@ -34,11 +37,13 @@ class Estimate:
     value: float = nan
     low: float = nan
     high: float = nan
-    n: int = 0
+    n: int = 0  # distinct items, or units
     demonstrations: int = 0  # independent ones behind the value
     statistic: float = nan  # Welch's t
     p: float = nan
     exact: bool = False  # a constant, such as the level of chance
+    unit: str = ""
+    why: str = field(default="", repr=False)  # it is undefined
     # For a mean over units such as mappings: each one's `value`, and the first `repeat` it was in.
     units: pd.DataFrame | None = field(default=None, repr=False, compare=False)
     sources: Mapping[str, Influences] | None = field(default=None, repr=False, compare=False)
@@ -53,6 +58,8 @@ class Estimate:
 
     def __add__(self, other: "Estimate | float") -> "Estimate":
         if isinstance(other, Estimate):
+            if self.exact and not other.exact:
+                return other + self.value
             return self + other.value if other.exact else weighted_sum([1, 1], [self, other])
         value, low, high, least, most = (
             x + other for x in (self.value, self.low, self.high, *self.possible)
@@ -60,12 +67,25 @@ class Estimate:
         return replace(self, value=value, low=low, high=high, units=None, possible=(least, most))
 
     def __sub__(self, other: "Estimate | float") -> "Estimate":
-        if not isinstance(other, Estimate):
-            return self + -other
-        return self + -other.value if other.exact else weighted_sum([1, -1], [self, other])
+        return self + other * -1
+
+    def __mul__(self, factor: float) -> "Estimate":
+        low, high = sorted((factor * self.low, factor * self.high))
+        least, most = sorted(factor and factor * end for end in self.possible)
+        sources = {name: _added([(factor, own)]) for name, own in (self.sources or {}).items()}
+        scaled = replace(self, value=factor * self.value, low=low, high=high, units=None)
+        finest = abs(factor) * self.finest
+        return replace(scaled, sources=sources, finest=finest, possible=(least, most))
 
     def __truediv__(self, divisor: float) -> "Estimate":
-        return weighted_sum([1 / divisor], [self])
+        return self * (1 / divisor)
+
+    def p_beyond(self, line: float) -> float:
+        """The least two-sided level at which the interval would leave out this line."""
+        distance, freedom = abs(self.value - line), _freedom(self)
+        half = self.value - self.low if line < self.value else self.high - self.value
+        by_t = 2 * stdtr(freedom, -stdtrit(freedom, 0.975) * distance / half) if half else 0.0
+        return float(max(by_t, 0.05 ** (distance / self.finest) if self.finest else 0.0))
 
     def row(self) -> dict[str, Any]:
         """The columns of a summary row."""
@@ -79,11 +99,38 @@ def interval(value: float, low: float, high: float, spec: str = ".1f") -> str:
     return text.replace("-", "−")
 
 
+def spec_for(estimates: Sequence[Estimate]) -> str:
+    """How to write these numbers: in a unit of the user's, the largest gets three digits."""
+    if not estimates or (unit := unit_of(estimates)) in (PERCENT, POINTS):
+        return ".1f"
+    sizes = [abs(x) for e in estimates for x in (e.value, e.low, e.high) if 0 < abs(x) < inf]
+    digits = 2 if unit == CORRELATION else 2 - floor(log10(max(sizes, default=1)))
+    return f".{min(max(digits, 1), 8)}f"
+
+
+def unit_of(estimates: Sequence[Estimate]) -> str:
+    return next((estimate.unit for estimate in estimates if estimate.unit), "")
+
+
+def in_words(unit: str) -> str:
+    """What follows a number. A score out of 100 and a correlation need nothing."""
+    return "" if unit in ("", PERCENT, CORRELATION) else f" {unit}"
+
+
 def of_influence(
-    value: float, influence: np.ndarray, clusters: Mapping[str, Any], dataset: str, percent: bool
+    value: float,
+    influence: np.ndarray,
+    clusters: Mapping[str, Any],
+    dataset: str,
+    unit: str,
+    shared: Influences | None = None,
 ) -> Estimate:
-    """`clusters` gives each row's `demonstration` and `item`, and any `word ...` it is made of."""
-    ids = {name: _ids(values) for name, values in clusters.items()}
+    """`clusters` gives each row's `demonstration` and `item`, and any `word ...` it is made of.
+
+    Where a row is a whole unit, `shared` has the influences of the test items that units share.
+    """
+    percent = unit == PERCENT
+    ids = {name: ids_of(values) for name, values in clusters.items()}
     ids["both"] = ids["demonstration"] * np.uint64(1_000_003) + ids["item"]
     sums = {}
     for name, keys in ids.items():
@@ -93,9 +140,13 @@ def of_influence(
     demonstrations, items = freedom["demonstration"] + 1, freedom["item"] + 1
     # With one demonstration, the interval covers the choice of test items only.
     freedom["demonstration"] = freedom["demonstration"] or len(influence) - 1
+    for name in ("item", "both") if shared else ():
+        assert shared
+        sums[f"shared {name}"], freedom[f"shared {name}"] = shared.sums[name], shared.freedom[name]
     found = Estimate(
         value=float(value),
-        n=len(influence),
+        n=items,
+        unit=unit,
         demonstrations=demonstrations,
         sources={dataset: Influences(sums, freedom)},
         finest=300 / items if percent else 0.0,  # the rule of three
@@ -117,7 +168,12 @@ def weighted_sum(weights: Sequence[float], estimates: Sequence[Estimate]) -> Est
     """A linear combination, paired wherever the estimates share demonstrations, items or words."""
     terms = list(zip(weights, estimates, strict=True))
     if not terms or not all(estimate.sources for estimate in estimates):
-        return Estimate()
+        return Estimate(why=next((e.why for e in estimates if e.why), ""))
+    if len(units := {e.unit or "no unit" for e in estimates}) > 1:
+        raise UserError(
+            f"These scores have different units ({' and '.join(sorted(units))}), so they cannot be "
+            "added or subtracted. Show each by itself."
+        )
     by_dataset = defaultdict(list)
     for weight, estimate in terms:
         for dataset, source in (estimate.sources or {}).items():
@@ -131,6 +187,7 @@ def weighted_sum(weights: Sequence[float], estimates: Sequence[Estimate]) -> Est
         sources={dataset: _added(parts) for dataset, parts in by_dataset.items()},
         finest=max(abs(w) * e.finest for w, e in terms),
         possible=(least, most),
+        unit=estimates[0].unit,
     )
     half = max(half_width(total), total.finest)
     return replace(total, low=max(total.value - half, least), high=min(total.value + half, most))
@@ -159,13 +216,17 @@ def share_of_items(estimate: Estimate) -> float:
 
 
 def half_width(estimate: Estimate) -> float:
-    """By Student's t, on Satterthwaite's degrees of freedom for the independent variances."""
-    parts = [part[:2] for part in _variances(estimate)]
-    if not parts or not all(freedom for _, freedom in parts):
+    parts = _variances(estimate)
+    if not parts or not all(freedom for _, freedom, _ in parts):
         return nan
-    if not (variance := sum(v for v, _ in parts)):
-        return 0.0
-    return stdtrit(1 / sum((v / variance) ** 2 / df for v, df in parts), 0.975) * sqrt(variance)
+    return stdtrit(_freedom(estimate), 0.975) * sqrt(sum(v for v, *_ in parts))
+
+
+def _freedom(estimate: Estimate) -> float:
+    """Satterthwaite's degrees of freedom, for the independent variances."""
+    parts = [(v, freedom) for v, freedom, _ in _variances(estimate) if v and freedom]
+    variance = sum(v for v, _ in parts)
+    return 1 / sum((v / variance) ** 2 / freedom for v, freedom in parts) if parts else 1e9
 
 
 def _variances(estimate: Estimate) -> list[tuple[float, int, bool]]:
@@ -175,6 +236,9 @@ def _variances(estimate: Estimate) -> list[tuple[float, int, bool]]:
         v = {name: _variance(source, name) for name in source.sums}
         two_way = max(v["demonstration"] + v["item"] - v["both"], v["demonstration"], v["item"])
         parts.append((two_way, source.freedom["demonstration"], False))
+        if source.freedom.get("shared item"):
+            beyond = max(v["shared item"] - v["shared both"], 0)
+            parts.append((beyond, source.freedom["shared item"], False))
         # What mappings that share a word have in common, beyond what each has alone.
         words = [name for name in v if name.startswith("word ") and source.freedom[name]]
         parts += [(max(v[name] - v["mapping"], 0), source.freedom[name], True) for name in words]
@@ -201,7 +265,7 @@ def _summed(keys: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return unique, np.bincount(codes, values)
 
 
-def _ids(values: Any) -> np.ndarray:
+def ids_of(values: Any) -> np.ndarray:
     values = np.asarray(values)
     # Through float, because a column of numbers turns float wherever other rows lack it.
     values = values.astype(float if values.dtype.kind in "iuf" else object)

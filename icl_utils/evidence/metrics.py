@@ -1,53 +1,157 @@
 """A metric turns the rows of one condition into a score with its interval."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from math import nan
+from numbers import Real
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import log_softmax
 
+from icl_utils.errors import UserError
 from icl_utils.evidence import stats, units
+from icl_utils.evidence.estimate import Estimate
 from icl_utils.evidence.rows import MIN_BATCH, OK, answered
-from icl_utils.evidence.stats import Estimate
 
 Metric = Callable[[pd.DataFrame], Estimate]
+Labels = Sequence[str]
+_BINS = 10  # of confidence, for the calibration error
 
 
-def macro_f1(rows: pd.DataFrame) -> Estimate:
-    """Taken in each repeat and then averaged, as Li, Hou, Sachan and Cotterell (2024) do."""
-    return stats.macro_f1(answered(rows))
+@dataclass(frozen=True)
+class Mean:
+    """The mean of a column as it is: not times 100, not clipped, and with no chance level."""
+
+    column: str
+    unit: str = ""
+
+    def __call__(self, rows: pd.DataFrame) -> Estimate:
+        values = _numbers(rows, self.column)
+        if np.isinf(values).any():
+            raise UserError(f"`{self.column}` has an infinite value, and so no mean.")
+        found = stats.mean(rows.assign(value=values), "value", percent=False)
+        return replace(found, unit="percent" if self.unit == "%" else self.unit)
 
 
-def accuracy(rows: pd.DataFrame) -> Estimate:
+@dataclass(frozen=True)
+class Measure:
+    """A metric as scoring needs it, however it was named."""
+
+    name: str
+    of: Callable[[pd.DataFrame, Labels], Any]  # an estimate, or a number
+    reads: tuple[str, ...] | None = ("gold", "prediction")  # None for the user's function
+    chance: Callable[[pd.DataFrame, int], float] = lambda rows, classes: nan
+
+    def reads_predictions(self, rows: pd.DataFrame) -> bool:
+        if self.reads is not None:
+            return "prediction" in self.reads
+        try:
+            self.of(rows.drop(columns="prediction"), ())
+        except (KeyError, AttributeError, NameError):  # the last is that of DataFrame.query
+            return True
+        return False
+
+
+def measure_of(metric: str | Measure | Callable[[pd.DataFrame], Any]) -> Measure:
+    if isinstance(metric, str):
+        return NAMED.get(metric) or Measure(metric, partial(_share, column=metric), (metric,))
+    if isinstance(metric, Measure):
+        return metric
+    if isinstance(metric, Mean):
+        return Measure(metric.column, lambda rows, _: metric(rows), (metric.column,))
+    if not callable(metric):
+        raise UserError(f"`metric` is {', '.join(NAMED)}, a column, a Mean or a function.")
+    name = getattr(metric, "__name__", "score").replace("<lambda>", "score")
+    return Measure(name, lambda rows, _: metric(rows), None)
+
+
+def score(
+    rows: pd.DataFrame, metric: Any, over: str | None = None, labels: Labels = ()
+) -> Estimate:
+    """With `over`, the mean of a score for each unit."""
+    measure = measure_of(metric)
+    shown = rows.groupby(["repeat", "demonstration"], dropna=False).ngroup()
+    if over == "demonstration":  # whose ids may start again in each repeat
+        rows, over = (
+            rows.assign(_unit=[*map(str, zip(rows["repeat"], rows[over], strict=True))]),
+            "_unit",
+        )
+    # The independent unit is the repeat: its demonstrations may share label words or a prompt map.
+    rows = rows.assign(demonstration=rows["repeat"], _shown=shown)
+    if not isinstance(whole := measure.of(rows, labels), Estimate) or (
+        whole.n and not whole.sources
+    ):
+        whole = stats.jackknifed(rows, lambda some: _value(measure.of(some, labels)))
+    if over is None:
+        return whole
+
+    def by_unit(some: pd.DataFrame) -> pd.Series:
+        if measure.name == "macro_f1" and measure.reads:
+            return stats.macro_f1_by(answered(some), over)
+        found = {unit: _value(measure.of(own, labels)) for unit, own in some.groupby(over)}
+        return pd.Series(found, dtype=float)
+
+    return units.mean_over(rows, over, by_unit, whole)
+
+
+def _value(found: Any) -> float:
+    if not isinstance(value := getattr(found, "value", found), Real):
+        raise UserError(f"A metric must return one number, and this one gave {found!r:.60}.")
+    return float(value)
+
+
+def _numbers(rows: pd.DataFrame, column: str) -> pd.Series:
+    try:
+        return rows[column].astype(float)
+    except (ValueError, TypeError):
+        raise UserError(f"`{column}` must hold one number in each row, to have a mean.") from None
+
+
+def _share(rows: pd.DataFrame, _: Labels, column: str) -> Estimate:
+    if len(
+        outside := (values := _numbers(rows, column))[~values.fillna(0).between(-1e-9, 1 + 1e-9)]
+    ):
+        raise UserError(
+            f"`{column}` holds {outside.iloc[0]:.4g}, so it is no share from 0 to 1. For its mean "
+            f'in its own unit, use metric=Mean("{column}", unit="..."), from icl_utils.evidence.'
+        )
+    return stats.mean(rows.assign(value=values), "value")
+
+
+def _accuracy(rows: pd.DataFrame, _: Labels) -> Estimate:
     rows = answered(rows)
     return stats.mean(rows.assign(correct=rows["gold"] == rows["prediction"]), "correct")
 
 
-NAMED: dict[str, Metric] = {"macro_f1": macro_f1, "accuracy": accuracy}
-
-
-def score(rows: pd.DataFrame, metric: str | Metric, over: str | None = None) -> Estimate:
-    """`metric` may name a column of shares. With `over`, the mean of a score for each unit."""
-    # The independent unit is the repeat: its demonstrations may share label words or a prompt map.
-    rows = rows.assign(demonstration=rows["repeat"])
-    measure = (
-        NAMED.get(metric, lambda r: stats.mean(r, metric)) if isinstance(metric, str) else metric
-    )
-    if over is None:
-        return measure(rows)
-    if measure is macro_f1:
-        values = stats.macro_f1_by(answered(rows), over)
+def _from_scores(kind: str, rows: pd.DataFrame, labels: Labels) -> Estimate:
+    """Of the labels' probabilities, which are first made to add up to 1."""
+    rows = rows[rows["scores"].notna() & rows["gold"].notna()]
+    if rows.empty:
+        return Estimate()
+    gold = pd.Index(labels).get_indexer(rows["gold"])
+    if (gold < 0).any() or set(rows["scores"].map(np.size)) != {len(labels)}:
+        raise UserError(
+            f"{kind} needs `scores` to hold a log-probability for each of the dataset's labels, "
+            "in their order, and `gold` to be one of those labels."
+        )
+    logs = log_softmax(np.stack(rows["scores"].tolist()), axis=1)
+    shares, right = np.exp(logs), np.eye(len(labels), dtype=bool)[gold]
+    if kind == "log_loss":
+        values = -logs[right]
+    elif kind == "brier":  # halved for two labels, as is customary
+        values = ((shares - right) ** 2).sum(axis=1) / (1 + (len(labels) == 2))
     else:
-        values = pd.Series({unit: measure(own).value for unit, own in rows.groupby(over)})
-    repeats = rows.groupby(over)["repeat"].min()
-    table = pd.DataFrame({"value": values, "repeat": repeats, "dataset": rows["dataset"].iloc[0]})
-    if (words := f"{over}_words") in rows and rows[words].notna().all():
-        table["words"] = rows.groupby(over)[words].first()
-    return units.mean(table.dropna())
+        gaps = (shares.argmax(axis=1) == gold) - shares.max(axis=1)
+        bins = np.minimum(shares.max(axis=1) * _BINS, _BINS - 1).astype(int)
+        values = gaps * np.sign(np.bincount(bins, gaps))[bins]
+    found = Mean("value", "nats" * (kind == "log_loss"))(rows.assign(value=values))
+    return replace(found, low=max(found.low, 0.0), possible=(0.0, found.possible[1]))
 
 
-def auroc(rows: pd.DataFrame, labels: Sequence[str]) -> Estimate:
+def auroc(rows: pd.DataFrame, labels: Labels) -> Estimate:
     """Taken in each repeat. A demonstration with enough queries first loses its own label bias."""
     rows = rows[rows["status"] == OK]
     if rows.empty:
@@ -60,23 +164,54 @@ def auroc(rows: pd.DataFrame, labels: Sequence[str]) -> Estimate:
     return stats.auroc(rows.assign(scores=list(scores), demonstration=rows["repeat"]), labels)
 
 
-def chance(rows: pd.DataFrame, metric: str | Metric, classes: int) -> float:
+def chance(rows: pd.DataFrame, metric: Any, classes: int) -> float:
     """What can be had without reading the input: 100/K, unless a blind guesser gets more here.
 
     That happens with uneven classes, and when rare ones are missing from a repeat, whose macro-F1
     then averages over fewer.
     """
-    if metric not in NAMED:
-        return nan
-    rows = rows.drop_duplicates(["repeat", "item"])
-    guesses = rows.assign(prediction=rows["gold"].mode()[0])
-    classes = classes or rows["gold"].nunique()
-    if metric == "accuracy":
-        return max(100 / classes, 100 * (guesses["gold"] == guesses["prediction"]).mean())
-    majority = stats.macro_f1_by(guesses, "repeat").mean()
+    rows = rows.dropna(subset="gold")
+    return measure_of(metric).chance(rows, classes or rows["gold"].nunique()) if len(rows) else nan
+
+
+def _accuracy_by_chance(rows: pd.DataFrame, classes: int) -> float:
+    shares = rows.drop_duplicates(["repeat", "item"])["gold"].value_counts(normalize=True)
+    return max(100 / classes, 100 * shares.max())
+
+
+def _f1_by_chance(rows: pd.DataFrame, classes: int, pool: bool = False) -> float:
+    pool, rows = pool and _share_demonstrations(rows), rows.drop_duplicates(["repeat", "item"])
+    rows = rows.assign(repeat=0) if pool else rows
+    majority = stats.macro_f1_by(rows.assign(prediction=rows["gold"].mode()[0]), "repeat").mean()
     # The expected counts of a guesser who names each class as often as it occurs.
     gold = rows.groupby(["repeat", "gold"]).size().unstack(fill_value=0).to_numpy(float)
     size, share = gold.sum(axis=1, keepdims=True), gold.sum(axis=0) / gold.sum()
     f1 = 200 * gold * share / (gold + size * share)
     seen = np.where(gold > 0, 1, 1 - (1 - share) ** size)
     return float(max(100 / classes, majority, np.mean(f1.sum(axis=1) / seen.sum(axis=1))))
+
+
+def _share_demonstrations(rows: pd.DataFrame) -> bool:
+    asked = rows[["repeat", "_shown" if "_shown" in rows else "demonstration", "item"]]
+    return bool(asked.drop_duplicates().iloc[:, :2].duplicated().any())
+
+
+NAMED = {
+    measure.name: measure
+    for measure in (
+        Measure("macro_f1", lambda rows, _: stats.macro_f1(answered(rows)), chance=_f1_by_chance),
+        Measure("accuracy", _accuracy, chance=_accuracy_by_chance),
+        Measure("above_shuffled", lambda rows, _: stats.above_shuffled(answered(rows))),
+        *(
+            Measure(k, partial(_from_scores, k), ("gold", "scores"))
+            for k in ("log_loss", "brier", "ece")
+        ),
+    )
+}
+# Li, Hou, Sachan and Cotterell (2024) give each query its own demonstration, so that no one
+# demonstration's bias counts in full. Where queries share one, pooling the repeats is nearest.
+POOLED_F1 = Measure(
+    "macro_f1",
+    lambda rows, _: stats.macro_f1(answered(rows), pooled=_share_demonstrations(rows)),
+    chance=partial(_f1_by_chance, pool=True),
+)

@@ -2,7 +2,7 @@
 
 model, dataset, experiment, repeat    set by the runner
 demonstration, item                   what was shown and asked; rows that share them pair up
-gold, prediction, status              the outcome; `correct` may stand in for a plain comparison
+gold, prediction, status              the outcome, where there is a right answer
 method                                how the prediction was reached: "raw" unless a row says
 calibrated                            the prediction after batch calibration, if there is one
 """
@@ -10,6 +10,7 @@ calibrated                            the prediction after batch calibration, if
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from icl_utils.errors import UserError
@@ -26,15 +27,18 @@ def as_table(rows: pd.DataFrame | Mapping[str, Any] | Iterable[Mapping[str, Any]
         table = _table([rows] if isinstance(rows, Mapping) else rows)
     except (ValueError, TypeError):
         table = pd.DataFrame([[rows]])
-    if lacking := [
-        name for name in ("item", "gold", "prediction") if len(table) and name not in table
-    ]:
+    if not len(table):
+        return table
+    if "item" not in table:
         raise UserError(
-            f"An experiment yielded rows with no `{lacking[0]}`. Yield a dict, a list of dicts or "
-            "a DataFrame, with `item`, `gold`, `prediction` and any conditions."
+            "An experiment yielded rows with no `item`. Yield a dict, a list of dicts or a "
+            "DataFrame, with an `item`, any conditions, and what was measured."
         )
-    if len(table) and "status" not in table:
-        table = table.assign(status=table["prediction"].isna().map({True: INVALID, False: OK}))
+    if "status" not in table:
+        unread = (
+            table["prediction"].isna() if "prediction" in table else pd.Series(False, table.index)
+        )
+        table = table.assign(status=unread.map({True: INVALID, False: OK}))
     return table
 
 
@@ -51,13 +55,20 @@ def _has_prompt(row: Any) -> bool:
 
 
 def joined(tables: list[pd.DataFrame]) -> pd.DataFrame:
-    """Where one experiment put numbers in a column and another text, all of it becomes text."""
+    """Where numbers meet text, in one column or as answer and gold, all of it becomes text."""
     items = pd.concat(tables, ignore_index=True)
-    for name in items.columns[items.dtypes == "object"]:
-        kinds = set(map(type, given := items[name].dropna()))
-        if len(kinds) > 1 and any(issubclass(kind, str) for kind in kinds):
-            items[name] = given.map(str)
+    answers = [name for name in ("gold", "prediction", CALIBRATED) if name in items]
+    for names in [answers, *([name] for name in items.columns[items.dtypes == "object"])]:
+        kinds = {issubclass(k, str) for n in names for k in set(map(type, items[n].dropna()))}
+        for name in names if len(kinds) > 1 else ():
+            items[name] = items[name].map(lambda value: str(plain(value)), na_action="ignore")
     return items
+
+
+def plain(value: Any) -> Any:
+    """A column of whole numbers turns float wherever other rows lack it."""
+    value = value.item() if isinstance(value, np.generic) else value
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def complete(items: pd.DataFrame, *more: str) -> pd.DataFrame:
@@ -84,14 +95,15 @@ def answered(rows: pd.DataFrame) -> pd.DataFrame:
     """The rows that count towards a score. An invalid answer is wrong; no answer is left out."""
     invalid = rows["status"] == INVALID
     return rows.assign(prediction=rows["prediction"].astype(object).mask(invalid, ""))[
-        lambda rows: rows["prediction"].notna()
+        lambda rows: rows["prediction"].notna() & rows["gold"].notna()
     ]
 
 
 def statuses(rows: pd.DataFrame) -> dict[str, int]:
     """The counts that stand beside a score."""
     counts = {DOES_NOT_FIT: 0, INVALID: 0} | rows["status"].value_counts().to_dict()
-    return {status.replace(" ", "_"): int(n) for status, n in counts.items() if status != OK}
+    others = {status.replace(" ", "_"): int(n) for status, n in counts.items() if status != OK}
+    return {"asked": len(rows)} | others
 
 
 def refuse_twins(items: pd.DataFrame, by: list[str]) -> None:

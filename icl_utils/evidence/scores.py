@@ -3,66 +3,26 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import pairwise, product
-from math import inf, isnan, nan
-from typing import Any, NamedTuple, Self
+from math import inf, isfinite, isnan, nan
+from numbers import Real
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from icl_utils.errors import UserError
 from icl_utils.evidence import stats, units
-from icl_utils.evidence.estimate import Estimate
+from icl_utils.evidence.cells import Cell, Key, Where, averaged, compared, worded
+from icl_utils.evidence.estimate import PERCENT, Estimate, spec_for, unit_of
 from icl_utils.evidence.rows import AUROC, RAW
-from icl_utils.evidence.verdicts import MARGIN, Check
+from icl_utils.evidence.verdicts import Check
 
-POOLED = "the mean of "
+POOLED, NO_MODEL = "the mean of ", "no model"
 _SMALL_R = 0.2  # the margin of a correlation
 _SIZE = re.compile(r"\d+(\.\d+)?[mb](?![a-z])", re.IGNORECASE)  # in a model's name
-
-
-class Where(NamedTuple):
-    """What gets a score and a verdict of its own."""
-
-    model: str
-    dataset: str
-    method: str
-
-
-@dataclass(frozen=True)
-class Cell:
-    estimate: Estimate
-    chance: float = nan
-    at: tuple[tuple[str, Any], ...] = ()  # the conditions that were picked, with their values
-    rows: pd.Index | None = field(default=None, repr=False)
-    margin: float = MARGIN  # the least difference that would matter, in the estimate's units
-    sides: tuple[float, ...] = ()  # the scores that were compared, if this is a comparison
-
-    @property
-    def picked(self) -> list[str]:
-        return [_words(*pair) for pair in self.at]
-
-    @property
-    def saturated(self) -> bool:
-        return bool(self.sides) and (min(self.sides) >= 100 - MARGIN or max(self.sides) <= MARGIN)
-
-
-def compared(estimate: Estimate, cells: Sequence[Cell], **more: Any) -> Cell:
-    """A cell that was computed from others, and keeps track of them."""
-    measured = [cell for cell in cells if not cell.estimate.exact]
-    rows = [cell.rows for cell in measured if cell.rows is not None]
-    sides = tuple(x for cell in measured for x in cell.sides or [cell.estimate.value])
-    known: dict[str, Any] = {
-        "at": tuple(dict.fromkeys(pair for cell in cells for pair in cell.at)),
-        "rows": rows[0].append(rows[1:]).unique() if rows else None,
-        "margin": min((cell.margin for cell in measured), default=MARGIN),
-        "sides": sides if len(sides) > 1 else (),
-    }
-    return Cell(estimate, **known | more)
-
-
-Key = tuple[Where, tuple[Any, ...]]  # with a value for each column of `by`
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -76,7 +36,6 @@ class Scores:
     models: Mapping[str, Mapping[str, Any]]
     datasets: Mapping[str, Mapping[str, Any]]
     metric: str = ""  # in words
-    spec: str = ".1f"
     missing: str = ""
     summary: Sequence[dict[str, Any]] = ()  # rows of summary.csv, before any arithmetic
     basis: frozenset[Any] = frozenset()  # the runs of experiments that the rows came from
@@ -123,14 +82,51 @@ class Scores:
     def __add__(self, other: "Scores | float") -> Self:
         return self._combined(other, "+", lambda a, b: a + b)
 
+    def __radd__(self, other: float) -> Self:
+        return self + other
+
+    def __rsub__(self, other: float) -> Self:
+        return (-self + other).named(f"{other:g} − {self._term}")
+
+    def __neg__(self) -> Self:
+        return (self * -1).named(f"−{self._term}")
+
+    def __mul__(self, factor: float) -> Self:
+        factor = _number(factor, "multiplied by")
+        cells = {
+            k: replace(c, estimate=c.estimate * factor, chance=nan, margin=c.margin * abs(factor))
+            for k, c in self.cells.items()
+        }
+        return self._with(cells, "", name=f"{self._term} × {factor:g}")
+
+    __rmul__ = __mul__
+
     def __truediv__(self, divisor: float) -> Self:
-        return self._combined(divisor, "/", lambda a, b: a / b)
+        if not _number(divisor, "divided by"):
+            raise UserError("Scores cannot be divided by 0.")
+        return (self * (1 / divisor)).named(f"{self._term} / {divisor:g}")
+
+    def __rtruediv__(self, _: float) -> Self:
+        raise UserError("Nothing can be divided by scores, since a ratio has no interval here.")
+
+    def __gt__(self, _: Any) -> bool:
+        raise UserError("Scores have intervals. To compare them, write (a - b).above(0).")
+
+    __lt__ = __ge__ = __le__ = __gt__
+
+    @property
+    def unit(self) -> str:
+        return unit_of([cell.estimate for cell in self.cells.values()])
+
+    @property
+    def spec(self) -> str:
+        return spec_for([cell.estimate for cell in self.cells.values()])
 
     @property
     def chance(self) -> Self:
         """What a guesser who never reads the input scores on the same items."""
         cells = {
-            (where, ()): Cell(Estimate(cell.chance, exact=True))
+            (where, ()): Cell(Estimate(cell.chance, exact=True, unit=PERCENT))
             for (where, _), cell in self.cells.items()
             if not isnan(cell.chance)
         }
@@ -154,12 +150,8 @@ class Scores:
         for row, ((where, _), cell) in zip(
             self.table().to_dict("records"), self.cells.items(), strict=True
         ):
-            found, picked = cell.estimate, defaultdict(list)
-            for column, value in cell.at:
-                picked[column].append(value)
-            row |= {
-                c: v[0] if len(v) == 1 else " and ".join(map(str, v)) for c, v in picked.items()
-            }
+            found = cell.estimate
+            row |= cell.conditions
             rows.append(row := row | {"metric": self._name_for(where)} | columns)
             if not isnan(found.p):
                 rows.append(
@@ -214,6 +206,11 @@ class Scores:
 
         return self.reduce(pick, "")
 
+    def mean(self) -> Self:
+        """The mean over the values of the last condition."""
+        name = f"{self.name}, mean over {''.join(self.by[-1:])}"
+        return self.reduce(lambda cells: averaged([*cells.values()]), "", name=name)
+
     def slope(self, log: bool = False) -> Self:
         """The gain for each unit of the last condition, or with `log` for each doubling."""
 
@@ -222,24 +219,27 @@ class Scores:
             along = np.log2(xs) if log else np.array(xs, float)
             found = stats.slope(along, [cells[x].estimate for x in xs])
             # What would matter is a gain of the margin from one end to the other.
+            margin = min(cell.margin for cell in cells.values())
             return (
-                compared(found, [cells[x] for x in xs], margin=MARGIN / np.ptp(along))
+                compared(found, [cells[x] for x in xs], margin=margin / np.ptp(along))
                 if len(xs) > 1
                 else None
             )
 
-        over = "".join(self.by[-1:])
+        over = self._numeric_condition()
         name = f"{self.name}, gain for each {'doubling' if log else 'unit'} of {over}"
         return self.reduce(fit, f"It needs two or more values of {over}.", name=name)
 
     def correlation(
-        self, other: "Scores | None" = None, kind: units.Correlation = "pearson"
+        self, other: "Scores | None" = None, kind: units.Correlation = "pearson", true: bool = False
     ) -> Self:
-        """Of scores taken `over` units: with `other` on the same, or with the last condition."""
-        beside = "".join(self.by[-1:]) if other is None else other.name
-        words = {"name": f"{kind.title()} r of {self.name} with {beside}", "spec": ".2f"}
-        if any(estimate.units is None for part in (self, other or ()) for *_, estimate in part):
-            raise UserError("A correlation needs a score for each unit. Give `scores` an `over`.")
+        """Of scores taken `over` units: with `other` on the same, or with the last condition.
+
+        Noise shrinks a correlation with `other`. With `true`, that is allowed for.
+        """
+        self._need_units("A correlation", other)
+        beside = self._numeric_condition() if other is None else other.name
+        name = f"{kind.title()} r of {self.name} with {beside}" + ", allowing for noise" * true
         if other is None:
 
             def trend(cells: dict[Any, Cell]) -> Cell | None:
@@ -248,7 +248,7 @@ class Scores:
                     compared(found, [*cells.values()], margin=_SMALL_R) if len(cells) > 1 else None
                 )
 
-            return self.reduce(trend, f"It needs two or more values of {beside}.", **words)
+            return self.reduce(trend, f"It needs two or more values of {beside}.", name=name)
         cells = {}
         for ((where, values), a), ((theirs, at), b) in product(
             self.cells.items(), other.cells.items()
@@ -260,30 +260,29 @@ class Scores:
                 method = ", ".join(
                     dict.fromkeys(m for m in (where.method, theirs.method) if m != RAW)
                 )
-                sides = (max(a.estimate.value, b.estimate.value),)  # one at the ceiling is enough
-                found = units.between(a.estimate, b.estimate, kind)
+                sides = tuple(sorted(a.percentages + b.percentages)[-1:])  # one ceiling is enough
+                found = units.between(a.estimate, b.estimate, kind, true)
                 cell = compared(found, [a, b], margin=_SMALL_R, sides=sides)
                 cells[where._replace(method=method or RAW), values] = cell
         why = "The two share no unit." if other.cells else other.missing
-        return self._with(cells, why, basis=self.basis | other.basis, **words)
+        return self._with(cells, why, basis=self.basis | other.basis, name=name)
 
-    def spread(self) -> Self:
-        """The standard deviation over the units of scores that were taken `over` some."""
+    def spread(self, true: bool = False) -> Self:
+        """The standard deviation of the units' scores. With `true`, less their noise."""
+        self._need_units("A spread")
         cells = {
-            key: compared(units.spread(c.estimate), [c], sides=(c.estimate.value,))
+            key: compared(units.spread(c.estimate, true), [c], sides=c.percentages)
             for key, c in self.cells.items()
         }
-        return self._with(cells, "", name=f"sd of {self.name}")
+        return self._with(cells, "", name=f"sd of {self.name}" + ", less its noise" * true)
 
     def welch(self, other: "Scores") -> Self:
         """The difference by Welch's test, which takes all units for independent."""
+        self._need_units("Welch's test", other)
         return self._combined(other, "−", units.against)
 
     def distinct(self) -> Self:
-        """Without a dataset that repeats another's experiment: same labels, same scores.
-
-        The dataset with the most labels comes first, which makes its verdict the headline.
-        """
+        """Without a dataset that repeats another's experiment: same labels, same scores."""
         runs: dict[tuple[str, str], list[Any]] = defaultdict(list)
         for where, values, found in self:
             runs[where[:2]].append((where.method, values, found.value, found.n))
@@ -292,7 +291,6 @@ class Scores:
             labels = list(self.datasets.get(dataset, {}).get("counts") or [dataset])
             first.setdefault(repr((model, labels, found_in)), (model, dataset))
         keys = [key for key in self.cells if key[0][:2] in first.values()]
-        keys.sort(key=lambda key: -len(self.datasets.get(key[0].dataset, {}).get("counts") or ()))
         return self._with({key: self.cells[key] for key in keys}, "")
 
     def pooled(self) -> Self:
@@ -307,13 +305,8 @@ class Scores:
             if not others:
                 cells[where, values] = self.cells[where, values]
             elif where.dataset == first and all(key in self.cells for key in keys):
-                parts = [self.cells[key] for key in keys]
-                cells[where._replace(dataset=f"{POOLED}{', '.join(names)}"), values] = compared(
-                    stats.average([part.estimate for part in parts]),
-                    parts,
-                    chance=float(np.mean([part.chance for part in parts])),
-                    sides=tuple(x for part in parts for x in part.sides),
-                )
+                mean = where._replace(dataset=f"{POOLED}{', '.join(names)}")
+                cells[mean, values] = averaged([self.cells[key] for key in keys])
         return self._with(cells, "The datasets share no condition.")
 
     def shared(self) -> Self:
@@ -328,6 +321,7 @@ class Scores:
 
     def between(self, first: str, second: str) -> Self:
         """The first model's scores less the second's, paired."""
+        first, second = self._model(first), self._model(second)
         both = f"{first} − {second}"
 
         def of(model: str) -> Any:
@@ -352,6 +346,27 @@ class Scores:
         why = "It needs two local models of one family and of different sizes, run alike."
         return self._with(cells, why)
 
+    def by_step(self) -> Self:
+        """With the checkpoints of a training run as one model, and their `step` as a condition."""
+        cells = {}
+        for (where, values), cell in self.cells.items():
+            if (known := self.models.get(where.model, {})).get("step") is None:
+                raise UserError(
+                    f"The name {where.model} gives no training step. Name checkpoints as "
+                    "MODEL@step1000, or as folders such as checkpoint-1000."
+                )
+            cells[where._replace(model=Path(known["series"]).name), (*values, known["step"])] = cell
+        if len(cells) < len(self.cells):
+            raise UserError("Two checkpoints have the same step, and runs of the same name.")
+        return self._with(cells, "", by=(*self.by, "step"))
+
+    def of_no_model(self) -> Self:
+        """For what asks no model, and so has the same rows beside each: those scores, once."""
+        cells: dict[Key, Cell] = {}
+        for (where, values), cell in self.cells.items():
+            cells.setdefault((Where(NO_MODEL, where.dataset, ""), values), cell)
+        return self._with(cells, "")
+
     def between_models(self) -> Self:
         """Each model's scores less those of the model before it."""
         names = dict.fromkeys(where.model for where, _ in self.cells)
@@ -372,6 +387,32 @@ class Scores:
         renamed = where.method == AUROC and self.metric
         return self.name.replace(self.metric, AUROC) if renamed else self.name
 
+    @property
+    def _term(self) -> str:
+        return f"({self.name})" if " − " in self.name or " + " in self.name else self.name
+
+    def _model(self, name: str) -> str:
+        """A page shows short names, and a run has whole ones. Either will do."""
+        known = list(dict.fromkeys([*(where.model for where, _ in self.cells), *self.models]))
+        alike = [m for m in known if f"/{m}".endswith(f"/{name}") or name.endswith(f"/{m}")]
+        if name not in known and len(alike) != 1:
+            raise UserError(f"{name} is not one model of this run. Use: {', '.join(known)}.")
+        return name if name in known else alike[0]
+
+    def _need_units(self, what: str, other: "Scores | None" = None) -> None:
+        if any(estimate.units is None for part in (self, other or ()) for *_, estimate in part):
+            raise UserError(
+                f"{what} needs a score for each unit. Give `scores` an `over`, such as "
+                'over="repeat", and take it before any arithmetic or mean.'
+            )
+
+    def _numeric_condition(self) -> str:
+        if self.by and not all(isinstance(values[-1], Real) for _, values in self.cells):
+            raise UserError(
+                f"`{self.by[-1]}` holds no numbers. Put a column that does last in `by`."
+            )
+        return "".join(self.by[-1:])
+
     def _size(self, model: str) -> int | None:
         return self.models.get(model, {}).get("parameters")
 
@@ -380,6 +421,7 @@ class Scores:
 
     def _combined(self, other: Any, sign: str, operate: Callable[[Any, Any], Estimate]) -> Self:
         if not isinstance(other, Scores):
+            other = _number(other, "combined with other scores, or with")
             cells = {
                 k: replace(c, estimate=operate(c.estimate, other), chance=nan)
                 for k, c in self.cells.items()
@@ -398,8 +440,7 @@ class Scores:
             if a and b:
                 cells[where, values] = compared(operate(a.estimate, b.estimate), [a, b])
         why = "The two share no condition." if other.cells else other.missing
-        right = f"({other.name})" if " − " in other.name or " + " in other.name else other.name
-        name, basis = f"{self.name} {sign} {right}", self.basis | other.basis
+        name, basis = f"{self.name} {sign} {other._term}", self.basis | other.basis
         return self._with(cells, why, by=wide.by, name=name, basis=basis)
 
 
@@ -411,38 +452,29 @@ class Part:
     above: float = -inf
     below: float = inf
     margin: float | None = None  # the scores' own, where the line is 0
-    excused: tuple[str, ...] = ()  # methods that this part is not asked of
-
-    def except_for(self, *methods: str) -> "Part":
-        kept = self.scores.keep(lambda where, _: where.method not in methods)
-        return replace(self, scores=kept, excused=methods)
-
-    def beside(self, others: Sequence["Part"]) -> "Part":
-        """Only where one of the others was measured."""
-        places = {where for part in others for where, _ in part.scores.cells}
-        return replace(self, scores=self.scores.keep(lambda where, _: where in places))
-
-    def pooled(self) -> "Part":
-        """With the mean over datasets beside each dataset."""
-        cells = {**self.scores.pooled().cells, **self.scores.cells}
-        return replace(self, scores=replace(self.scores, cells=cells))
 
     def __str__(self) -> str:
         lines = [f"{s} {x:g}" for s, x in ((">", self.above), ("<", self.below)) if abs(x) < inf]
         return f"{self.scores.name} {' and '.join(lines)}".replace(" -", " −")
 
     def checks(self) -> dict[Where, list[Check]]:
-        found, scores = defaultdict(list), self.scores
+        found, scores, spec = defaultdict(list), self.scores, self.scores.spec
         for (where, values), cell in scores.cells.items():
-            at = ", ".join([*cell.picked, *map(_words, scores.by, values)])
+            at = ", ".join([*cell.picked, *map(worded, scores.by, values)])
             quantity = scores._name_for(where) + (f" at {at}" if at else "")
             is_greater = (self.above, self.below) in ((0, inf), (-inf, 0))
             margin = cell.margin * is_greater if self.margin is None else self.margin
             lines = self.above, self.below
             found[where].append(
-                Check(quantity, cell.estimate, *lines, scores.spec, margin, cell.saturated)
+                Check(quantity, cell.estimate, *lines, spec, margin, cell.saturated)
             )
         return dict(found)
+
+
+def _number(value: Any, how: str) -> float:
+    if not (isinstance(value, Real) and isfinite(value)):
+        raise UserError(f"Scores can be {how} a finite number, and nothing else.")
+    return float(value)
 
 
 def _families(sizes: dict[str, int]) -> list[list[str]]:
@@ -451,9 +483,3 @@ def _families(sizes: dict[str, int]) -> list[list[str]]:
     for model in sizes:
         named[_SIZE.sub("#", model) if _SIZE.search(model) else ""].append(model)
     return [family for family in named.values() if len(set(map(sizes.get, family))) > 1]
-
-
-def _words(column: str, value: Any) -> str:
-    if not column:  # a span of values, in words
-        return value
-    return f"{column} = {value:g}" if isinstance(value, float) else f"{column} = {value}"

@@ -7,9 +7,21 @@ from typing import Any
 
 import pandas as pd
 
+from icl_utils.errors import UserError
 from icl_utils.evidence import metrics
-from icl_utils.evidence.rows import AUROC, CALIBRATED, TRAINED, statuses
-from icl_utils.evidence.scores import Cell, Key, Where
+from icl_utils.evidence.cells import Cell, Key, Where
+from icl_utils.evidence.estimate import PERCENT, Estimate, in_words
+from icl_utils.evidence.rows import (
+    AUROC,
+    CALIBRATED,
+    INVALID,
+    OK,
+    TRAINED,
+    answered,
+    plain,
+    statuses,
+)
+from icl_utils.evidence.verdicts import MARGIN
 
 # Below this share of answers, what is left is the short prompts, which are no fair sample.
 LEAST_ANSWERED = 0.9
@@ -18,7 +30,7 @@ LEAST_ANSWERED = 0.9
 def score_rows(
     rows: pd.DataFrame,
     by: tuple[str, ...],
-    metric: str | metrics.Metric,
+    metric: Any,
     labels: Mapping[str, Sequence[str]],
     over: str | None = None,
     method: str = "method",
@@ -30,34 +42,55 @@ def score_rows(
     """
     cells: dict[Key, Cell] = {}
     summary = []
-    name = metric if isinstance(metric, str) else metric.__name__
+    measure = metrics.measure_of(metric)
     rows = rows.dropna(subset=[*by, *filter(None, [over])])
     for (model, dataset), run in rows.groupby(["model", "dataset"], sort=False):
-        chance = metrics.chance(run, metric, len(labels.get(dataset, ())))
-        place = {"model": model, "dataset": dataset, "metric": name}
-        for condition, own in _conditions(run, by, method, metric in metrics.NAMED):
-            found = metrics.score(own, metric, over)
-            summary.append(place | condition | statuses(own) | found.row())
+        known = labels.get(dataset, ())
+        chance = metrics.chance(run, measure, len(known))
+        place = {"model": model, "dataset": dataset, "metric": measure.name}
+        predicts = run[CALIBRATED].notna().any() and measure.reads_predictions(run)
+        for condition, own in _conditions(run, by, method, predicts):
+            found = metrics.score(own, measure, over, known)
+            unit = {"unit": found.unit} if in_words(found.unit) else {}
+            summary.append(place | condition | statuses(own) | unit | found.row())
             if found.units is not None:
                 spread = {"metric": "sd", "value": found.units["value"].std(), "n": found.n}
-                summary.append(place | condition | spread)
-            if found.n and (over or found.n >= LEAST_ANSWERED * len(own)):
+                summary.append(place | condition | unit | spread)
+            if found.n and (over or _counted(own, measure) >= LEAST_ANSWERED * len(own)):
                 where = Where(model, dataset, "" if method in by else condition[method])
-                cells[where, tuple(condition[c] for c in by)] = Cell(found, chance, rows=own.index)
+                cells[where, tuple(condition[c] for c in by)] = _cell(found, chance, own, where)
         scored = run[run["scores"].notna()] if auroc else run[:0]
         for condition, own in _conditions(scored, by, method, predicts=False):
-            found = metrics.auroc(own, labels[dataset])
+            found = metrics.auroc(own, known)
             summary.append(place | condition | {method: AUROC, "metric": "auroc"} | found.row())
-            values = tuple(condition[c] for c in by)
-            cell = cells.get((Where(model, dataset, condition[method]), values))
+            values, where = tuple(condition[c] for c in by), Where(model, dataset, AUROC)
+            cell = cells.get((where._replace(method=condition[method]), values))
+            if cell and cell.estimate.unit != PERCENT:
+                raise UserError(
+                    f"AUROC is in percent, and {measure.name} is not. Ask for it apart."
+                )
             # An invalid answer has no label scores, and a few that do are no fair sample.
             if found.n and cell and cell.rows is not None and 2 * len(own) >= len(cell.rows):
-                cells[Where(model, dataset, AUROC), values] = Cell(found, 50.0, rows=own.index)
+                cells[where, values] = _cell(found, 50.0, own, where)
         if by and not over and not isnan(chance):
             # A word among numbers would turn their whole column of summary.csv into text.
             worded = (c for c in by if isinstance(run[c].iloc[0], str))
             summary.append(place | {next(worded, method): "chance", "value": chance})
     return _beside_every_method(cells), summary
+
+
+def _cell(found: Estimate, chance: float, rows: pd.DataFrame, where: Where) -> Cell:
+    margin = MARGIN if found.unit == PERCENT else 0.0
+    return Cell(found, chance, rows=rows.index, margin=margin, origins=frozenset([where]))
+
+
+def _counted(rows: pd.DataFrame, measure: metrics.Measure) -> int:
+    """How many rows a score rests on."""
+    if measure.reads is None:
+        return (rows["status"].isin([OK, INVALID]) | rows["prediction"].notna()).sum()
+    if "prediction" in measure.reads:
+        return len(answered(rows))
+    return rows[list(measure.reads)].notna().all(axis=1).sum()
 
 
 def _conditions(
@@ -66,19 +99,13 @@ def _conditions(
     """Each condition's rows. Calibrated predictions are a method of their own."""
     columns, later = list(dict.fromkeys([*by, method])), []
     for values, rows in run.groupby(columns, sort=False):
-        condition = dict(zip(columns, map(_plain, values), strict=True))
+        condition = dict(zip(columns, map(plain, values), strict=True))
         yield condition, rows
-        if predicts and rows["calibrated"].notna().any():
+        if predicts and rows[CALIBRATED].notna().any():
             later.append(
-                (condition | {method: CALIBRATED}, rows.assign(prediction=rows["calibrated"]))
+                (condition | {method: CALIBRATED}, rows.assign(prediction=rows[CALIBRATED]))
             )
     yield from later
-
-
-def _plain(value: Any) -> Any:
-    """A column of whole numbers turns float wherever other rows lack it."""
-    value = value.item() if hasattr(value, "item") else value
-    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _beside_every_method(cells: dict[Key, Cell]) -> dict[Key, Cell]:

@@ -1,13 +1,22 @@
 """Scores of item rows. A row's influence on a score is found by leaving it out (the jackknife)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from scipy.special import log_softmax
 from scipy.stats import rankdata
 
-from icl_utils.evidence.estimate import Estimate, interval, of_influence, weighted_sum
+from icl_utils.evidence.estimate import (
+    PERCENT,
+    POINTS,
+    Estimate,
+    ids_of,
+    interval,
+    of_influence,
+    weighted_sum,
+)
 from icl_utils.evidence.units import correlation
 
 __all__ = ["Estimate", "correlation", "interval", "weighted_sum"]
@@ -19,7 +28,7 @@ def mean(rows: pd.DataFrame, column: str, percent: bool = True) -> Estimate:
     if rows.empty:
         return Estimate()
     values = rows[column].to_numpy(float) * (100 if percent else 1)
-    return _estimate(rows, values.mean(), (values - values.mean()) / len(values), percent)
+    return _estimate(rows, values.mean(), (values - values.mean()) / len(values), PERCENT * percent)
 
 
 def micro_f1(rows: pd.DataFrame, correct: str, predicted: str, gold: str) -> Estimate:
@@ -32,7 +41,7 @@ def micro_f1(rows: pd.DataFrame, correct: str, predicted: str, gold: str) -> Est
     )
     without, n = _ratio(hits.sum() - hits, total.sum() - total), len(rows)
     value = hits.sum() / total.sum() if total.any() else 0.0
-    return _estimate(rows, value, (without.mean() - without) * (n - 1) / n, percent=True)
+    return _estimate(rows, value, (without.mean() - without) * (n - 1) / n, PERCENT)
 
 
 def macro_f1(
@@ -47,6 +56,36 @@ def macro_f1(
         return Estimate()
     group = np.zeros(len(rows), int) if pooled else pd.factorize(rows["demonstration"])[0]
     return _mean_of_groups(rows, group, *_f1_of_groups(rows[gold], rows[prediction], group))
+
+
+def above_shuffled(rows: pd.DataFrame) -> Estimate:
+    """Macro-F1, less what the same answers would score if each demonstration's were shuffled.
+
+    That is 0 for whoever does not read the input, however uneven the answers are.
+    """
+    if rows.empty:
+        return Estimate()
+    gold, given = (rows[column].to_numpy(object) for column in ("gold", "prediction"))
+    shown = rows["demonstration"].to_numpy()
+    shares = pd.Series(given).groupby(shown).value_counts(normalize=True)
+    by_luck = shares.reindex(pd.MultiIndex.from_arrays([shown, gold]), fill_value=0).to_numpy()
+    totals = pd.Series(np.r_[gold, given[given != ""]]).value_counts()
+    gains = 200 * ((gold == given) - by_luck) / totals.loc[gold].to_numpy() / len(totals)
+    found = _estimate(rows, gains.sum(), gains - gains.mean(), POINTS)
+    return weighted_sum([1], [replace(found, finest=300 / found.n, possible=(-100, 100))])
+
+
+def jackknifed(rows: pd.DataFrame, function: Callable[[pd.DataFrame], float]) -> Estimate:
+    """Any function of rows. A few items of one demonstration are left out at a time."""
+    value, count = function(rows), np.clip(400 // rows["demonstration"].nunique(), 5, 20)
+    keys = rows[["demonstration"]].assign(item=ids_of(rows["item"]) % np.uint64(count))
+    parts = keys.groupby(["demonstration", "item"], sort=False).ngroup().to_numpy()
+    sizes = np.bincount(parts)
+    without = [function(rows[parts != k]) if len(sizes) > 1 else value for k in range(len(sizes))]
+    influence = (value - np.array(without)) * (1 - sizes / len(rows))
+    clusters = keys.drop_duplicates().assign(dataset=rows["dataset"].iloc[0])
+    found = _estimate(clusters, value, influence - influence.mean(), "")
+    return replace(found, n=rows["item"].nunique())
 
 
 def auroc(rows: pd.DataFrame, labels: Sequence[str]) -> Estimate:
@@ -83,7 +122,7 @@ def _mean_of_groups(
     rows: pd.DataFrame, group: np.ndarray, scores: np.ndarray, influence: np.ndarray
 ) -> Estimate:
     influence = influence + ((scores - scores.mean()) / np.bincount(group))[group]
-    return _estimate(rows, scores.mean(), influence / len(scores), percent=True)
+    return _estimate(rows, scores.mean(), influence / len(scores), PERCENT)
 
 
 def macro_f1_by(rows: pd.DataFrame, column: str) -> pd.Series:
@@ -121,7 +160,7 @@ def _f1_of_groups(
 
 
 def average(estimates: Sequence[Estimate]) -> Estimate:
-    """The mean of scores in percent, such as over datasets."""
+    """The mean of scores, such as over datasets."""
     return weighted_sum([1 / len(estimates) for _ in estimates], estimates)
 
 
@@ -137,7 +176,7 @@ def _ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
     return np.divide(part, whole, out=np.zeros(len(part)), where=whole > 0)
 
 
-def _estimate(rows: pd.DataFrame, value: float, influence: np.ndarray, percent: bool) -> Estimate:
+def _estimate(rows: pd.DataFrame, value: float, influence: np.ndarray, unit: str) -> Estimate:
     dataset = str(rows["dataset"].iloc[0]) if "dataset" in rows else ""
     clusters = {name: rows[name] for name in ("demonstration", "item")}
-    return of_influence(value, influence, clusters, dataset, percent)
+    return of_influence(value, influence, clusters, dataset, unit)

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from math import inf, isnan, nan
 from typing import Any
 
-from icl_utils.evidence.estimate import Estimate, share_of_items, share_of_words
+import numpy as np
+
+from icl_utils.evidence.estimate import Estimate, in_words, share_of_items, share_of_words
 
 HOLDS, FAILS, INCONCLUSIVE, NOT_TESTED = "holds", "fails", "inconclusive", "not tested"
 NEGLIGIBLE, REVERSED = "negligible", "reversed"
@@ -47,6 +49,16 @@ class Check:
             return FAILS, NEGLIGIBLE
         return INCONCLUSIVE, ""
 
+    @property
+    def p(self) -> float:
+        """For `holds` or `fails`, the least level at which it would still be the verdict."""
+        found, (verdict, reason) = self.estimate, self.ruling
+        if verdict == HOLDS:
+            return max(found.p_beyond(x) for x in (self.above, self.below) if abs(x) < inf)
+        margin = 0 if self.saturated and reason == REVERSED else self.margin
+        lines = self.above + margin, self.below - margin
+        return found.p_beyond(lines[0] if found.high < lines[0] else lines[1])
+
     def growth(self) -> tuple[float, float]:
         """How many times the data it would take to hold, and to fail, if the value stayed."""
         found = self.estimate
@@ -67,15 +79,22 @@ class Check:
         )
 
 
-def decide(checks: Sequence[Check], unless: str = "") -> dict[str, Any]:
+def decide(checks: Sequence[Check], unless: str = "", met: Sequence[Check] = ()) -> dict[str, Any]:
     """The claim holds if every check does, and fails if any does.
 
-    `unless` is a reason why this run cannot decide the claim, whatever the checks say.
+    `unless` is a reason why this run cannot decide the claim, whatever the checks say. `met` are
+    the checks that had to hold first.
     """
     order = [FAILS, NOT_TESTED, INCONCLUSIVE, HOLDS]
     deciding = min(checks, key=lambda check: order.index(check.outcome))
-    (verdict, reason), more = (INCONCLUSIVE, "") if unless else deciding.ruling, nan
-    leans = HOLDS
+    unless *= deciding.outcome != NOT_TESTED
+    verdict, reason = (INCONCLUSIVE, "") if unless else deciding.ruling
+    more, leans, p = nan, HOLDS, nan
+    if verdict in (HOLDS, FAILS):
+        levels = [check.p for check in checks if check.outcome == verdict]
+        # Each check is a further chance to fail.
+        p = max(levels) if verdict == HOLDS else min(min(levels) * len(checks), 1)
+        p = max([p, *(check.p for check in met)])
     if verdict == INCONCLUSIVE and not unless:
         growths = [check.growth() for check in checks if check.outcome == INCONCLUSIVE]
         to_hold, to_fail = zip(*growths, strict=True)
@@ -91,13 +110,24 @@ def decide(checks: Sequence[Check], unless: str = "") -> dict[str, Any]:
     return _numbers(deciding) | {
         "verdict": verdict,
         "reason": reason,
-        "evidence": "; ".join(f"{c.quantity}: {c.estimate:{c.spec}}" for c in checks),
+        "evidence": "; ".join(
+            f"{c.quantity}: {c.estimate:{c.spec}}{in_words(c.estimate.unit)}" for c in checks
+        ),
+        "unit": deciding.estimate.unit,
+        "p": p,
         "note": unless or _why(deciding),
         "parts": json.dumps(parts, ensure_ascii=False),
         "more": more if more < inf else nan,
         "leans": leans,
         "demonstrations": min(check.estimate.demonstrations for check in checks),
     }
+
+
+def survive_holm(p: np.ndarray) -> np.ndarray:
+    """Which of a page's tests stay decided at 5% for all together. An undecided one has no p."""
+    order = np.argsort(p)
+    passed = np.logical_and.accumulate(p[order] <= 0.05 / np.arange(len(p), 0, -1))
+    return passed[np.argsort(order)]
 
 
 def _numbers(check: Check) -> dict[str, float]:
@@ -113,8 +143,7 @@ def _why(check: Check) -> str:
             f"this has {found.demonstrations}."
         )
     if isnan(found.value):
-        cause = "one side never varies" if found.n else "this run has no items for it"
-        return f"“{check.quantity}” is undefined: {cause}."
+        return f"“{check.quantity}” is undefined: {found.why or 'this run has no items for it'}."
     if check.outcome == NOT_TESTED:
         return (
             f"In “{check.quantity}” the scores are at the ceiling or the floor, so no effect "

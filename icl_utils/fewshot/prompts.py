@@ -52,8 +52,7 @@ class Format:
     def read(self, output: str) -> str | None:
         """The label that the output is, in any case and with any marks around it."""
         labels = {word.casefold(): label for label, word in self.words.items()}
-        text = output.strip().casefold()
-        return labels.get(text, labels.get(text.strip("*\"'`. ")))
+        return labels.get(output.strip().casefold(), labels.get(bare(output)))
 
     def read_start(self, output: str) -> str | None:
         """The longest label that the output starts with, as a whole word and in any case."""
@@ -64,6 +63,11 @@ class Format:
                 if start.startswith(word) and not start[len(word) :][:1].isalnum():
                     return label
         return None
+
+
+def bare(answer: str) -> str:
+    """Without what makes no other answer: case, and marks around it."""
+    return answer.strip().casefold().strip("*\"'`. ")
 
 
 def telling_starts(labels: Sequence[str]) -> list[str]:

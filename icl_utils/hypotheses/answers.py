@@ -7,6 +7,7 @@ import pandas as pd
 
 from icl_utils.fewshot import answers
 from icl_utils.fewshot.calibration import calibrated
+from icl_utils.fewshot.prompts import bare
 from icl_utils.hypotheses import vocabulary
 from icl_utils.hypotheses.sampling import Sample
 from icl_utils.hypotheses.tasks import ResponseMap, Task
@@ -15,10 +16,11 @@ from icl_utils.lm import LanguageModel
 _LONGEST_MAPPING = 1000  # characters that a row repeats
 
 
-def icl(lm: LanguageModel, task: Task, sample: Sample) -> pd.DataFrame:
+def icl(lm: LanguageModel, task: Task, sample: Sample, free: bool = False) -> pd.DataFrame:
     """A row for each query and length, with the raw and the batch-calibrated prediction.
 
-    A model that cannot score labels writes its answer, and `method` is then "generated".
+    A model that cannot score labels writes its answer, and `method` is then "generated". With
+    `free` every model does, and an answer is right if its first line is the gold one.
     """
     texts = [p for e in sample for p in task.prompts(e.pairs, [q.text for q in e.queries.values()])]
     rows, asked, method = item_rows(task, sample), list[Any](texts), answers.best_method(lm)
@@ -27,6 +29,13 @@ def icl(lm: LanguageModel, task: Task, sample: Sample) -> pd.DataFrame:
         asked, words = list(map(task.h, lm.encode(texts))), vocabulary.token_texts(lm.tokenizer)
         scrambled = ["".join(map(words.__getitem__, ids.tolist())) for ids in asked]
         rows = rows.assign(prompt=scrambled, unscrambled_prompt=texts)
+    if free:
+        rows = rows.drop(columns=["mapping", "mapping_words"]).assign(method=answers.GENERATED)
+        rows = rows.join(answers.write(lm, asked, task.format, lambda text: text.strip() or None))
+        right = rows["prediction"].map(bare, na_action="ignore") == rows["gold"].map(
+            task.responses
+        ).map(bare)
+        return rows.assign(prediction=rows["prediction"].mask(right, rows["gold"]))
     rows["method"] = method
     if method == answers.GENERATED:
         return rows.join(answers.write(lm, asked, task.format, task.format.read_start))

@@ -56,6 +56,12 @@ class Sample:
         longest = max(self.lengths)
         return replace(self, lengths=[min(length or longest, longest)])
 
+    def reordered(self, generator: np.random.Generator) -> Sample:
+        """With each demonstration's examples in another order."""
+        orders = [generator.permutation(len(episode.pairs)) for episode in self.episodes]
+        both = zip(self.episodes, orders, strict=True)
+        return replace(self, episodes=[replace(e, pairs=[e.pairs[i] for i in o]) for e, o in both])
+
 
 @dataclass(frozen=True)
 class Protocol:

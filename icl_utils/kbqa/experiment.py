@@ -2,7 +2,7 @@
 
 Beside the shared columns, a row has keys that say what it is:
 
-variant     "random" or "retrieved" exemplars, "paths", or the baselines "gold" and "nearest"
+variant     "random" or "retrieved" exemplars, "paths", or a baseline: "gold", "nearest", "shown"
 protocol    "main", "sweep" (another number of exemplars) or "held out" (made zero-shot)
 has_form    whether the question has a gold form, which EM and the recalls need
 """
@@ -21,14 +21,14 @@ from icl_utils.kbqa.marking import score
 from icl_utils.kbqa.method.answering import Outcome, answer
 from icl_utils.kbqa.method.binder import Limits
 from icl_utils.kbqa.method.copying import copy_nearest
-from icl_utils.kbqa.method.drafts import prompt, write_drafts
+from icl_utils.kbqa.method.drafts import ExemplarPool, prompt, write_drafts
 from icl_utils.kbqa.method.paths import PathRanker
 from icl_utils.kbqa.method.questions import Question
 from icl_utils.lm import LanguageModel, load_encoder
 from icl_utils.seeds import rng
 
 GOLD, NEAREST, PATHS = "gold drafts", "nearest exemplar", "path ranking (ours)"
-_METHODS = {"gold": GOLD, "nearest": NEAREST, "paths": PATHS}
+_METHODS = {"gold": GOLD, "nearest": NEAREST, "paths": PATHS, "shown": "nearest of those shown"}
 _THESIS_SHOTS = {"GrailQA": 40, "WebQSP": 100, "WebQSP slice": 100, "GraphQuestions": 100}
 _SURVEYED = 200  # exemplars that stand for the pool, when relations are held out of it
 _encoder = lru_cache(maxsize=1)(load_encoder)
@@ -133,8 +133,10 @@ class BinderTrial:
     def gold_drafts(self) -> list[list[str]]:
         return [[str(question.draft) if question.form else ""] for question in self.questions]
 
-    def nearest_drafts(self) -> list[list[str]]:
-        return [[str(copy_nearest(self.kb, self.data.pool, q.text))] for q in self.questions]
+    def nearest_drafts(self, shown: bool = False) -> list[list[str]]:
+        """Copies of the nearest exemplar in the pool, or of the random ones that are `shown`."""
+        pool = ExemplarPool(self.exemplars(self.shots)) if shown else self.data.pool
+        return [[str(copy_nearest(self.kb, pool, q.text))] for q in self.questions]
 
     def bind(self, drafts: Sequence[Sequence[str] | str]) -> list[Outcome]:
         return [

@@ -103,8 +103,7 @@ def codex_on(benchmark: str | None) -> str | None:
     """What table 3.5 has for one number of hops."""
     if benchmark not in (table := _on_metaqa()).index:
         return None
-    plain, retrieved, best = table.loc[benchmark, ["KB-BINDER(1)", "KB-BINDER(1)-R", BEST]]
-    return f"{plain} with random exemplars and {retrieved} with retrieved (Codex), against {best}"
+    return "{} (Codex), against {}".format(*table.loc[benchmark, ["KB-BINDER(1)", BEST]])
 
 
 def exact_chart(summary: pd.DataFrame) -> figures.Chart:

@@ -6,15 +6,16 @@ from typing import Any
 import pandas as pd
 import plotly.graph_objects as go
 
+from icl_utils.evidence import stats
 from icl_utils.fewshot.baselines import BASELINES
 from icl_utils.longicl.benchmark import SCATTERED
-from icl_utils.longicl.scores import by_position as fifths
-from icl_utils.longicl.scores import groups, of_models, published, scored
+from icl_utils.longicl.scores import answered, groups, of_models, published, scored
 from icl_utils.report import figures
 from icl_utils.report.figures import GREY, Chart
 
 _PANEL = ["model", "dataset"]
-_MEDIAN, _BEST = "published median", "published best"
+_MEDIAN, _BEST, _TRAINED = "published median", "published best", "best supervised (published)"
+_MOST_BARS = 20  # labels, beyond which their intervals would hide them
 _Datasets = Mapping[str, Mapping[str, Any]]
 
 
@@ -47,7 +48,11 @@ def by_length(summary: pd.DataFrame, datasets: _Datasets) -> Chart:
 
 
 def _draw_published(panel: go.Figure, known_as: str | None, x: str) -> None:
-    reference = published()
+    reference, trained = published(), published("supervised")
+    for value in trained["value"][trained["dataset"] == known_as]:
+        panel.add_hline(
+            value, line={"color": GREY, "dash": "longdash"}, name=_TRAINED, showlegend=True
+        )
     for i, ((model,), line) in enumerate(
         groups(reference[reference["dataset"] == known_as], "model")
     ):
@@ -94,26 +99,31 @@ def by_dataset(summary: pd.DataFrame, datasets: _Datasets) -> Chart:
 
 
 def by_position(items: pd.DataFrame) -> Chart:
-    """The thesis's figure 4.3."""
+    """The thesis's figure 4.3: a point for each label, by its place among the groups.
+
+    Each repeat has another label in that place. A scattered point is of the same labels.
+    """
     table = []
     for (model, dataset, mode, _), run in groups(of_models(items), *_PANEL, "mode", "rounds"):
-        for order in (SCATTERED, "grouped") if run["variant"].eq("grouped").any() else ():
-            table += [
-                {"model": model, "dataset": dataset, "mode": mode, "order": order}
-                | {"position": round(100 * place)}
-                | accuracy.row()
-                for place, accuracy in fifths(run[run["variant"] == order]).items()
-            ]
+        run, label = answered(run), ["demonstration", "gold"]
+        places = run[run["variant"] == "grouped"].groupby(label)["position"].first().dropna()
+        run = run[run["variant"].isin([SCATTERED, "grouped"])]
+        run = run.join((100 * places).round(1).rename("place"), on=label).dropna(subset="place")
+        table += [
+            {"model": model, "dataset": dataset, "series": f"{order}, {mode}", "position": place}
+            | stats.mean(rows, "correct").row()
+            for (order, place), rows in groups(run, "variant", "place")
+        ]
     chart = figures.lines(
         pd.DataFrame(table),
         "position",
-        "order",
-        title="Accuracy by where a label's examples stand",
+        "series",
+        title="Accuracy of each label, by where its examples stand when grouped",
         x_title="Position in the demonstration (%)",
         y_title="Accuracy (%)",
         panel=_PANEL,
-        dash="mode",
     )
     for panel in chart.panels:
-        panel.update_xaxes(tickvals=list(range(0, 101, 20)), range=[0, 100])
+        panel.update_traces(mode="markers", error_y_visible=len(panel.data[0].x) <= _MOST_BARS)
+        panel.update_xaxes(tickvals=list(range(0, 101, 20)), range=[-3, 103])
     return chart

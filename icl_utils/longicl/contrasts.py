@@ -4,11 +4,14 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import TypeVar
 
+import pandas as pd
+
 from icl_utils.evidence import metrics, stats
-from icl_utils.evidence.scores import Cell, Key, Scores, Where, compared
+from icl_utils.evidence.cells import Cell, Key, Where, averaged, compared
+from icl_utils.evidence.scores import Scores
 from icl_utils.evidence.verdicts import MARGIN
 from icl_utils.fewshot.baselines import BASELINES
-from icl_utils.longicl.scores import by_position, published
+from icl_utils.longicl.scores import answered, published
 
 S = TypeVar("S", bound=Scores)
 
@@ -39,7 +42,7 @@ def later_gain(curves: S) -> S:
 
 def _gain(curves: S, name: str, first: bool) -> S:
     def fit(cells: dict[int, Cell]) -> Cell | None:
-        if len(cells) < 3:
+        if len(cells) < 3 - first:
             return None
         steps = list(cells)[:2] if first else list(cells)[len(cells) // 2 :]
         used, span = [cells[n] for n in steps], ("", f"{steps[0]} to {steps[-1]} rounds")
@@ -47,16 +50,8 @@ def _gain(curves: S, name: str, first: bool) -> S:
         gain = stats.slope(steps, [cell.estimate for cell in used])
         return compared(gain, used, at=(span,), margin=margin)
 
-    return curves.reduce(fit, "It needs three numbers of rounds that fit the context.", name=name)
-
-
-def whole_gain(curves: S) -> S:
-    """The score with the most rounds, less that with the fewest."""
-
-    def gain(cells: dict[int, Cell]) -> Cell | None:
-        return _less(cells[max(cells)], cells[min(cells)]) if len(cells) > 1 else None
-
-    return curves.reduce(gain, "It needs two numbers of rounds that fit the context.")
+    why = f"It needs {'two' if first else 'three'} numbers of rounds that fit the context."
+    return curves.reduce(fit, why, name=name)
 
 
 def shorter_less_longer(scores: S) -> S:
@@ -74,7 +69,7 @@ def shorter_less_longer(scores: S) -> S:
         reaches = len(tasks) < 2 or tasks & {"DialogRE", "Discovery"}
         if len(order := sorted(known, key=known.__getitem__)) >= 3 and reaches:
             halves = order[: len(order) // 2], order[-(len(order) // 2) :]
-            short, long = (_mean([scores.cells[w, ()] for w in half]) for half in halves)
+            short, long = (averaged([scores.cells[w, ()] for w in half]) for half in halves)
             names = " against ".join(", ".join(w.dataset for w in half) for half in halves)
             cells[Where(model, names, mode), ()] = _less(short, long)
     why = (
@@ -89,9 +84,9 @@ def above_chance(curves: S) -> S:
     gains = defaultdict(list)
     for (where, _), cell in (curves - curves.chance).cells.items():
         gains[where.model, where.method].append(cell)
-    means = {key: _mean(cells) for key, cells in gains.items()}
+    means = {key: averaged(cells) for key, cells in gains.items()}
     cells = {(where, ()): means[where.model, where.method] for where, _ in curves.cells}
-    return replace(curves, cells=cells, by=(), name="The mean score of the run − chance")
+    return replace(curves, cells=cells, by=(), name="the mean score of the run − chance")
 
 
 def lead_over_recurrent(curves: S) -> S:
@@ -102,7 +97,7 @@ def lead_over_recurrent(curves: S) -> S:
         for rival in filter(recurrent.get, recurrent) if recurrent[where.model] is False else ():
             if other := curves.cells.get((where._replace(model=rival), rounds)):
                 gaps[where].append(_less(cell, other))
-    cells = {(where, ()): _mean(found) for where, found in gaps.items()}
+    cells = {(where, ()): averaged(found) for where, found in gaps.items()}
     why = "It needs a recurrent model and a transformer on the same prompts."
     return replace(curves, cells=cells, by=(), name="Transformer − recurrent", missing=why)
 
@@ -122,18 +117,27 @@ def orders(scores: S) -> tuple[S, S]:
 
 
 def rise(scores: S) -> S:
-    """How much accuracy rises from the start of the prompt to its end: a line through fifths."""
+    """How much better a label is known at the prompt's end than at its start, by a line.
+
+    A label that is given to every query is right on its own, and yet not known at all. So from a
+    label's accuracy goes the share of the demonstration's other queries that were given it.
+    """
     cells = {}
     for key, cell in scores.cells.items():
-        fifths = by_position(scores.items.loc[cell.rows])
-        line = stats.slope(list(fifths), list(fifths.values()))
-        cells[key] = compared(line, [cell], sides=tuple(fifth.value for fifth in fifths.values()))
+        rows = answered(scores.items.loc[cell.rows]).dropna(subset="position")
+        own = [rows["demonstration"], rows["gold"]]
+        wrong = rows[rows["correct"] == 0].groupby(["demonstration", "prediction"]).size()
+        given = wrong.reindex(pd.MultiIndex.from_arrays(own), fill_value=0).to_numpy()
+        others = rows.groupby(own[0])["gold"].transform("size") - rows.groupby(own)[
+            "gold"
+        ].transform("size")
+        rows = rows.assign(known=rows["correct"] - given / others.clip(lower=1))
+        fifths = [part for _, part in rows.groupby((rows["position"] * 5).astype(int))]
+        known = [stats.mean(part, "known") for part in fifths]
+        line = stats.slope([part["position"].mean() for part in fifths], known)
+        cells[key] = compared(line, [cell], sides=tuple(100 * p["correct"].mean() for p in fifths))
     return replace(scores, cells=cells, name="The rise from start to end")
 
 
 def _less(a: Cell, b: Cell) -> Cell:
     return compared(a.estimate - b.estimate, [a, b])
-
-
-def _mean(cells: list[Cell]) -> Cell:
-    return compared(stats.average([cell.estimate for cell in cells]), cells)

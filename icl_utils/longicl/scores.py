@@ -15,7 +15,6 @@ from icl_utils.longicl.benchmark import SCATTERED
 
 CONDITION = ["model", "dataset", "variant", "rounds", "mode"]
 METRICS = ["accuracy", "F1"]
-POSITION_BINS = 5
 _TEXTS = ["prompt", "input", "output", "gold", "prediction"]  # slow to copy, and of no use here
 _SUMMARY = [*CONDITION, "examples", "capped", "tokens", "metric", "value", "low", "high", "n"]
 
@@ -31,7 +30,7 @@ def of_models(items: pd.DataFrame) -> pd.DataFrame:
 
 def score(rows: pd.DataFrame) -> Estimate:
     """The benchmark's own metric, over the items that got an answer."""
-    rows = _answered(rows)
+    rows = answered(rows)
     if (rows["metric"] == "F1").any():
         return stats.micro_f1(rows, "correct", "predicted", "expected")
     return stats.mean(rows, "correct")
@@ -61,7 +60,7 @@ def summary(items: pd.DataFrame) -> pd.DataFrame:
 
 def _share(status: str) -> Callable[[pd.DataFrame], Estimate]:
     def share(rows: pd.DataFrame) -> Estimate:
-        rows = _answered(rows) if status == INVALID else rows
+        rows = answered(rows) if status == INVALID else rows
         return stats.mean(rows.assign(hit=rows["status"] == status), "hit")
 
     return share
@@ -74,18 +73,14 @@ def scored(summary: pd.DataFrame, *variants: str) -> pd.DataFrame:
     ]
 
 
-def by_position(rows: pd.DataFrame) -> dict[float, Estimate]:
-    """Accuracy in each fifth of the prompt, by where the gold label's examples stand."""
-    rows = _answered(rows).dropna(subset="position")
-    bins = rows.groupby((rows["position"] * POSITION_BINS).astype(int))
-    return {part["position"].mean(): stats.mean(part, "correct") for _, part in bins}
-
-
 def published(variant: str = SCATTERED) -> pd.DataFrame:
-    """The thesis's scores (Li 2024, tables 4.4 to 4.10), all by free generation."""
+    """The thesis's scores (Li 2024, tables 4.4 to 4.10), all by free generation.
+
+    The variant "supervised" has the best trained system on each dataset.
+    """
     table = pd.read_csv(Path(__file__).with_name("published.csv"))
     return table[table["variant"] == variant]
 
 
-def _answered(rows: pd.DataFrame) -> pd.DataFrame:
+def answered(rows: pd.DataFrame) -> pd.DataFrame:
     return rows[rows["status"].isin([OK, INVALID])]

@@ -16,6 +16,9 @@ from icl_utils.report import show, tables
 def lengths(summary: pd.DataFrame, datasets: dict[str, dict[str, Any]]) -> pd.DataFrame:
     """The thesis's table 4.1, as this run's tokenizers count, beside the published lengths."""
     table, reference = [], published()
+    best = {
+        row.dataset: f"{row.value} ({row.model})" for row in published("supervised").itertuples()
+    }
     rows = of_models(summary[summary["metric"].isin(METRICS)])
     for (model, dataset), run in groups(rows[rows["variant"] == SCATTERED], "model", "dataset"):
         theirs = reference[reference["dataset"] == datasets[dataset].get("known_as")]
@@ -29,6 +32,7 @@ def lengths(summary: pd.DataFrame, datasets: dict[str, dict[str, Any]]) -> pd.Da
                 "examples": _span(run["examples"]),
                 "prompt tokens": _span(run["tokens"]),
                 "published, 1–5 rounds": _span(theirs["tokens"]) or None,
+                "best supervised (published)": best.get(datasets[dataset].get("known_as")),
             }
         )
     return pd.DataFrame(table).dropna(axis=1, how="all")

@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 from IPython.display import HTML, display
 
-from icl_utils.evidence.rows import CALIBRATED, INVALID
+from icl_utils.evidence.rows import CALIBRATED, INVALID, OK
 from icl_utils.evidence.scores import Part
 from icl_utils.report import markup, texts
-from icl_utils.report.scorecard import GLOSSES
+from icl_utils.report.claims import gloss
 from icl_utils.report.show import FOR_LAB
 from icl_utils.results import Results, prompts
 from icl_utils.results.record import SUMMARY_COLUMNS
@@ -58,7 +58,7 @@ def html(results: Results, whole: pd.DataFrame | None = None) -> str:
         "parts": parts,
         "labels": {name: list(data.get("counts") or ()) for name, data in results.datasets.items()},
         "claims": {
-            key: {"words": GLOSSES.get(key, {"claim": key})["claim"], "rows": behind}
+            key: {"words": gloss(key), "rows": behind}
             for key, index in results.behind.items()
             if (behind := np.flatnonzero(pd.Index(list(rows)).isin(index)).tolist())
         },
@@ -110,7 +110,8 @@ def _judged(items: pd.DataFrame) -> dict[str, Any]:
     share = pd.to_numeric(own["correct"], errors="coerce").astype(float).fillna(same)
     result = np.select([share >= 1, share > 0], ["right", "partly right"], "wrong")
     asked = own["status"].eq(INVALID) | own["prediction"].notna() | own["correct"].notna()
-    judged = {RESULT: np.where(asked, result, "not answered")}
+    result = np.where(asked & (own["gold"].notna() | own["correct"].notna()), result, "neither")
+    judged = {RESULT: np.where(asked | own["status"].eq(OK), result, "not answered")}
     if (calibrated := own[CALIBRATED]).notna().any():
         again = np.where(calibrated.astype(str) == gold, "right", "wrong")
         judged["after calibration"] = pd.Series(again, items.index).where(calibrated.notna())

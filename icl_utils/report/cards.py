@@ -7,19 +7,22 @@ from urllib.parse import urlencode
 
 import pandas as pd
 
+from icl_utils.evidence.rows import RAW
 from icl_utils.evidence.verdicts import FAILS, HOLDS, INCONCLUSIVE, NOT_TESTED
 from icl_utils.report import reference
-from icl_utils.report.markup import text
+from icl_utils.report.markup import calibration_note, text
+from icl_utils.results.record import leading
 
 SIGNS = {HOLDS: "✓", FAILS: "✗", INCONCLUSIVE: "?", NOT_TESTED: "–"}
+HOLM = "*"
 SEE = "<!--icl-see-->"  # the book puts a link to the claim's figure here
 
 
-def badge(verdict: str) -> str:
+def badge(verdict: str, holm: bool = False) -> str:
     """A sign as well as a colour, so that neither is needed."""
     kind = verdict.replace(" ", "-")
     sign = f'<i aria-hidden="true">{SIGNS.get(verdict, "–")}</i>'
-    return f'<span class="icl-verdict icl-{kind}">{sign}<span>{verdict}</span></span>'
+    return f'<span class="icl-verdict icl-{kind}">{sign}<span>{verdict}</span>{HOLM * holm}</span>'
 
 
 def anchor(key: str) -> str:
@@ -32,27 +35,48 @@ def rows_link(page: str, key: str, **where: str) -> str:
     return f'<a class="icl-rows" href="{page}?{escape(query)}#items">rows</a>'
 
 
-def headlines(rows: pd.DataFrame) -> pd.DataFrame:
-    """The verdicts that stand for a claim: one for each model and method, where that is marked."""
-    marked = rows["headline"].eq(True) if "headline" in rows else None
-    return rows if marked is None or not marked.any() else rows[marked]
-
-
 def card(rows: pd.DataFrame) -> str:
     """One claim: what was published, our test, this run's verdicts, and the reference run's."""
-    claim, main = rows.iloc[0], headlines(rows)
+    claim, main = rows.iloc[0], leading(rows)
     quoted = (
         f"Published: {text(claim.published)}; {text(claim.source)}.<br>" if claim.source else ""
     )
-    others = rows.drop(main.index)
-    more = (
-        _folded(f"By dataset: {_counted(others)}", _verdicts(others, claim)) if len(others) else ""
-    )
+    shown = _verdicts(main[main.headline], claim)
+    if len(
+        checks := main[~main.headline].sort_values("method", key=lambda m: m != RAW, kind="stable")
+    ):
+        shown += f"<p><small>As checks, by other methods:</small></p>{_verdicts(checks, claim)}"
+    if len(others := rows.drop(main.index)):
+        shown += _folded(f"By dataset: {_counted(others)}", _verdicts(others, claim))
     return (
         f'<div class="icl-claim" id="{anchor(claim.key)}">'
-        f"<p><strong>{text(claim.claim)}</strong></p><p><small>{quoted}"
-        f"Our test: {text(claim.test)}. {SEE}</small></p>{_verdicts(main, claim)}{more}"
+        f"<p><strong>{text(claim.claim)}</strong></p><p><small>{quoted}Our test: "
+        f"{text(claim.test)}. {calibration_note(rows[['method']])} {SEE}</small></p>{shown}"
         f"{_reference(claim.key)}</div>"
+    )
+
+
+def tests_made(claims: pd.DataFrame) -> str:
+    """How many tests a chapter's page makes, and which verdicts survive their number."""
+    tested = claims[claims.verdict != NOT_TESTED]
+    if (main := tested[tested.headline]).empty:
+        return ""
+    lines = [
+        f'<li>{badge(row["verdict"], row["holm"])}<div><a href="#{anchor(row["key"])}">'
+        f"{text(row['claim'])}</a> <small>{text(row['model'])}</small></div></li>"
+        for row in main[main.verdict != INCONCLUSIVE].to_dict("records")
+    ]
+    return (
+        f"<div class=icl-claim><p>{how_many(main)} Beside them stand {len(tested) - len(main)} "
+        f"checks, by other methods and on single datasets.</p><ul>{''.join(lines)}</ul></div>"
+    )
+
+
+def how_many(tests: pd.DataFrame) -> str:
+    return (
+        f"This page makes {len(tests)} test{'s' * (len(tests) != 1)}, one for each claim and "
+        f"model, and decides {tests.verdict.ne(INCONCLUSIVE).sum()}. The {tests.holm.sum()} marked "
+        f"{HOLM} also survive Holm's correction, which allows for their number."
     )
 
 
@@ -61,7 +85,7 @@ def _reference(key: str) -> str:
         return ""
     counts = [
         _counted(own) + (f" for {model}" if model else "")
-        for model, own in headlines(rows).groupby("model", sort=False)
+        for model, own in rows[rows.headline].groupby("model", sort=False)
     ]
     return _folded(f"Reference run: {'; '.join(counts)}", _verdicts(rows, rows.iloc[0], False))
 
@@ -80,6 +104,7 @@ def _verdicts(rows: pd.DataFrame, claim: pd.Series, own_run: bool = True) -> str
     for row in rows.astype(object).fillna("").to_dict("records"):
         where = {name: row[name] for name in ("model", "dataset", "method")}
         place = " · ".join(filter(None, where.values()))
+        place += " (the paper's)" * bool(row["method"] == RAW and claim.source)
         why = f"{row['reason'].capitalize()}." if row.get("reason") else ""
         quoted = f"Published: {row['published']}." if row["published"] != claim.published else ""
         remarks = text(" ".join(filter(None, [why, row["note"], quoted])))

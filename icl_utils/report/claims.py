@@ -9,13 +9,14 @@ from typing import Any
 import pandas as pd
 
 from icl_utils.evidence.claims import judge
-from icl_utils.evidence.scores import Part
+from icl_utils.evidence.scores import NO_MODEL, Part
 from icl_utils.evidence.verdicts import INCONCLUSIVE, NOT_TESTED
 from icl_utils.results.record import completed
 
 Row = dict[str, Any]
 _MOST_ADVISED = 5000
 
+# A gloss words a claim for a reader who knows none of the papers' terms.
 with Path(__file__).with_suffix(".csv").open(encoding="utf-8") as _file:
     CLAIMS = {row["key"]: row for row in csv.DictReader(_file)}
 
@@ -27,14 +28,22 @@ def claim_rows(
     method: str = "",
     published: Callable[[str | None], str | None] | None = None,
     counted_by: str | Callable[[str], str] = "repeats",
+    primary: Sequence[str] = (),
 ) -> list[Row]:
-    """`name` is a published claim's key, or the words of one's own."""
+    """`name` is a published claim's key, or the words of one's own.
+
+    A model's primary method is the first of `primary` that it was scored by.
+    """
     test = "; ".join(map(str, parts))
     claim = CLAIMS.get(
         name, {"key": name, "claim": name, "source": "", "published": "", "test": test}
     )
-    rows = []
-    for where, found in judge(parts, needs).items():
+    if needs:
+        claim = claim | {"test": f"{claim['test']}, given that {' and '.join(map(str, needs))}"}
+    rows, verdicts = [], judge(parts, needs)
+    for where, found in verdicts.items():
+        methods = {other.method for other in verdicts if other.model == where.model}
+        found["headline"] = where.method == next(filter(methods.__contains__, primary), None)
         quoted = published and published(parts[0].scores.known_as(where))
         place = where._asdict() | {"method": method or where.method}
         if found["verdict"] == INCONCLUSIVE and found["more"] > 0:
@@ -88,11 +97,16 @@ def claims_table(
     order = list(dict.fromkeys([*keys, *(row["key"] for row in table)]))
     for key in filter(CLAIMS.__contains__, order):
         judged = {row["model"] for row in table if row["key"] == key}
+        judged |= set(reasons) if NO_MODEL in judged else set()
         if not judged and not reasons:
             table.append(not_tested(key, "This run does not include the experiment."))
         table += [not_tested(key, why, model=m) for m, why in reasons.items() if m not in judged]
         table += [not_tested(key, "The data is not here.", dataset=name) for name in unavailable]
     return completed(pd.DataFrame(sorted(table, key=lambda row: order.index(row["key"]))))
+
+
+def gloss(key: str) -> str:
+    return CLAIMS[key]["gloss"] if key in CLAIMS else key
 
 
 def keys_of(chapter: str) -> list[str]:

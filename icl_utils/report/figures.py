@@ -12,7 +12,7 @@ import pandas as pd
 import plotly.graph_objects as go
 from IPython.display import HTML, display
 
-from icl_utils.evidence.stats import interval
+from icl_utils.evidence.estimate import interval
 from icl_utils.report import downloads, export, markup, show
 
 # Okabe and Ito's colours, less black and yellow, which vanish on one background or the other.
@@ -84,6 +84,7 @@ class Chart:
     def _whole(self, panels: list[export.Spec]) -> export.Spec:
         title = textwrap.wrap(self.title, export.width(len(panels)) // 10)
         source = " · ".join(downloads.source(self.table))
+        title += textwrap.wrap(markup.calibration_note(self.table), export.width(len(panels)) // 10)
         return export.whole(list(map(label, title)), label(source), panels)
 
 
@@ -186,12 +187,13 @@ def _panels(
     styles = dict(zip(coloured, zip(cycle(COLOURS), cycle(_SYMBOLS)), strict=False))
     styles |= dict(zip(grey, zip(cycle([GREY]), cycle(_SYMBOLS)), strict=False))
     columns = [panel] if isinstance(panel, str) else list(panel)
-    top = rows[[c for c in ("value", "high") if c in rows]].astype(float).max().max()
+    numbers = rows.reindex(columns=["value", "low", "high"]).astype(float).fillna(0).to_numpy()
+    span = [1.04 * min(numbers.min(), 0), 1.04 * max(numbers.max(), 0) if numbers.any() else 1]
     for names, part in rows.groupby(columns, sort=False) if columns else [((), rows)]:
         layout = {
             **_heading(list(map(label, names))),
             "xaxis": {"title": {"text": label(x_title)}},
-            "yaxis": {"title": {"text": label(y_title)}, "range": [0, 1.04 * max(top, 1)]},
+            "yaxis": {"title": {"text": label(y_title)}, "range": span},
             "showlegend": True,
             "height": 340 + 10 * part[series].nunique(),
         }
@@ -217,13 +219,14 @@ def _values(rows: pd.DataFrame, name: str, x: str, bar_colour: str | None) -> di
         "thickness": 1.2,
         "width": 3,
     }
+    spec = ".1f" if numbers.abs().max(axis=None) >= 10 else ".3g"
     return {
         "name": name,
         "y": value.tolist(),
         "error_y": errors if bar_colour else None,
         "hoverinfo": "text",
         "hovertext": [
-            f"{name}, {label(at)}: {interval(*found)}"
-            for at, found in zip(rows[x], numbers.itertuples(index=False), strict=True)
+            f"{name}, {label(at)}: {interval(value, low, high, spec)}"
+            for at, value, low, high in zip(rows[x], *(numbers[c] for c in numbers), strict=True)
         ],
     }

@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from icl_utils.evidence.rows import CALIBRATED
 from icl_utils.evidence.stats import interval
 from icl_utils.report import downloads, latex, texts
 from icl_utils.results.spreadsheets import to_csv
@@ -15,6 +16,7 @@ from icl_utils.results.spreadsheets import to_csv
 # The book fills these in, since only a finished page knows the order of its outputs.
 NUMBER, MORE_DOWNLOADS = "<!--icl-number-->", "<!--icl-downloads-->"
 
+CALIBRATION = "Calibration is our addition, and uses the unlabelled test queries."
 _UNBROKEN = 14  # characters of a cell that are kept on one line
 _TALL = 40  # rows, beyond which a table scrolls in a box
 
@@ -76,16 +78,24 @@ def caption(title: str, table: pd.DataFrame, shown: pd.DataFrame | None = None) 
     """With `table` to download as numbers, and what is `shown` of it as LaTeX."""
     name = downloads.file_name(title, table)
     links = [downloads.link("CSV", f"{name}.csv", "text/csv", to_csv(table).encode("utf-8-sig"))]
+    note = calibration_note(table)
     if shown is not None:
         source = "; ".join(downloads.source(table))
         tex = latex.booktabs(
-            shown.astype(object).map(worded), title + f" ({source})" * bool(source)
+            shown.astype(object).map(worded),
+            title + f" ({source})" * bool(source) + f". {note}" * bool(note),
         )
         links.append(downloads.link("LaTeX", f"{name}.tex", "application/x-tex", tex.encode()))
     return (
         f'<p class="icl-caption"><strong>{NUMBER}{text(title)}</strong> '
-        f'<span class="icl-downloads">{MORE_DOWNLOADS}{"".join(links)}</span></p>'
+        f'<span class="icl-downloads">{MORE_DOWNLOADS}{"".join(links)}</span>'
+        f"{f'<br><small>{note}</small>' * bool(note)}</p>"
     )
+
+
+def calibration_note(table: pd.DataFrame) -> str:
+    words = {*table.columns, *table.select_dtypes(exclude="number").astype(str).to_numpy().flat}
+    return CALIBRATION * any(CALIBRATED in str(word) for word in words)
 
 
 def sample_banner(names: set[str]) -> str:

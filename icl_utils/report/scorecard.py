@@ -1,37 +1,32 @@
 """The front page: each chapter's answer, beside one picture of every claim and model."""
 
-import csv
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from html import escape
-from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 import pandas as pd
 
-from icl_utils.evidence.rows import CALIBRATED, RAW
-from icl_utils.evidence.verdicts import FAILS, HOLDS, INCONCLUSIVE, NOT_TESTED
+from icl_utils.evidence.verdicts import FAILS, HOLDS, INCONCLUSIVE, NOT_TESTED, survive_holm
 from icl_utils.report import cards, markup, reference
-from icl_utils.report.claims import keys_of, not_tested
+from icl_utils.report.claims import CLAIMS, gloss, keys_of, not_tested
 from icl_utils.report.markup import text
 from icl_utils.results import Results
-from icl_utils.results.record import COLUMNS
-
-# Each published claim, and its published result, for a reader who knows none of the papers' terms.
-with Path(__file__).with_name("glosses.csv").open(encoding="utf-8") as _file:
-    GLOSSES = {row["key"]: row for row in csv.DictReader(_file)}
+from icl_utils.results.record import by_the_paper, completed
 
 _MEANINGS = {
     HOLDS: "shown true",
     FAILS: "shown false",
-    INCONCLUSIVE: "too little data",
+    INCONCLUSIVE: "not shown either way",
     NOT_TESTED: "not in this run",
 }
-_METHODS = {RAW: "by the paper's method", CALIBRATED: "after calibration"}
-_CALIBRATION = (
-    "Calibration is our addition. It takes away a model's bias towards one label. "
-    "Where it changes a verdict, the paper's method is measuring that bias as well as learning."
+_STUDIES = (
+    'Three <a href="background.html">studies</a> of how models learn from examples in a prompt, '
+    'run again, with a <a href="evidence.html">verdict</a> on each of their claims.'
+)
+_OWN = (
+    'What this project\'s chapters found, with a <a href="evidence.html">verdict</a> on each claim.'
 )
 _WORDED = 2  # models for which there is room to spell a verdict out
 
@@ -61,149 +56,145 @@ class Page:
     def claims(self) -> pd.DataFrame:
         if self.results is not None:
             return self.results.claims
-        rows = [not_tested(key, self.answer) for key in keys_of(self.chapter)]
-        return pd.DataFrame(rows, columns=COLUMNS)
+        return completed(pd.DataFrame(not_tested(k, self.answer) for k in keys_of(self.chapter)))
 
 
 def scorecard(pages: Sequence[Page]) -> str:
     runs = [page.results for page in pages if page.results]
-    pages = [page for page in pages if len(page.claims) or (page.results and page.answer)]
+    pages = [page for page in pages if len(page.claims) or page.results or page.failed]
     models = list(dict.fromkeys(name for run in runs for name in run.models))
-    claims = pd.concat([page.claims for page in pages] or [pd.DataFrame(columns=COLUMNS)])
+    tables = {page.chapter: page.claims for page in pages} or {"": completed(pd.DataFrame())}
+    claims = (
+        pd.concat(tables, names=["chapter", None]).reset_index("chapter").reset_index(drop=True)
+    )
+    tests = claims[claims.headline & claims.verdict.ne(NOT_TESTED)]
+    claims["holm"] = claims.index.isin(tests.index[survive_holm(tests.p.to_numpy(float))])
     key = "".join(f"<span>{cards.badge(v)} {words}</span>" for v, words in _MEANINGS.items())
-    if disagreements := _disagreements(pages):
-        key += '<span>Two signs: <a href="#disagreements">the methods disagree</a></span>'
+    if not by_the_paper(claims).headline.all():
+        key += "<label><input type=checkbox id=icl-paper> Show the papers' own methods</label>"
+    said = [cards.how_many(claims.loc[tests.index]) * bool(len(tests)), _made_by(runs)]
     shown = claims[["claim", "model", "dataset", "method", "verdict", "measured", "low", "high"]]
     shown = markup.with_intervals(shown.rename(columns={"measured": "value"}), ".2f")
     return markup.sample_banner({name for run in runs for name in run.samples}) + markup.block(
-        f"<p class=icl-key>{key}</p>{_picture(pages, models)}"
-        f"<p><small>A verdict links to its figure. {text(_made_by(runs))}</small></p>"
-        + disagreements
+        f"<p>{_STUDIES if claims.key.isin(CLAIMS).any() else _OWN}</p>"
+        f"<p class=icl-key>{key}</p>{_picture(pages, claims, models)}"
+        f"<p><small>A verdict links to its figure. {text(' '.join(said))}</small></p>"
+        + _disagreements(pages)
         + markup.caption("Every claim, with our 95% intervals", claims, shown)
         + _reference(pages),
         "icl-front",
     )
 
 
-def _picture(pages: Sequence[Page], models: list[str], linked: bool = True) -> str:
+def _picture(
+    pages: Sequence[Page], claims: pd.DataFrame, models: list[str], linked: bool = True
+) -> str:
     heads = "".join(f"<th class=icl-model>{text(model)}</th>" for model in models or ["This run"])
-    bodies = []
+    bodies, published = [], "Published" * bool(claims.key.isin(CLAIMS).any())
     for page in pages:
-        claims = [
-            _claim(page if linked else None, rows, models)
-            for _, rows in page.claims.groupby("key", sort=False)
-        ]
+        own = claims[claims.chapter == page.chapter].groupby("key", sort=False)
+        lines = [_claim(page if linked else None, rows, models) for _, rows in own]
         state = "" if page.results or page.failed else cards.badge("not run")
-        span = f"rowspan={len(claims) + 1}" if claims else f"colspan={len(models) + 3}"
+        span = f"rowspan={len(lines) + 1}" if lines else f"colspan={len(models) + 3}"
         bodies.append(
             f'<tbody><tr><th class=icl-question {span}><a href="{page.address}">'
             f"{text(page.title)}</a><p>{state or text(page.answer)}</p></th></tr>"
-            f"{''.join(claims)}</tbody>"
+            f"{''.join(lines)}</tbody>"
         )
     return (
         f'<div class="icl-picture{" icl-signs" * (len(models) > _WORDED)}"><table><thead><tr>'
         f"<th class=icl-question>Question</th><th class=icl-words>Claim</th>{heads}"
-        f"<th class=icl-published>Published</th></tr></thead>{''.join(bodies)}</table></div>"
+        f"<th class=icl-published>{published}</th></tr></thead>{''.join(bodies)}</table></div>"
     )
 
 
 def _claim(page: Page | None, rows: pd.DataFrame, models: list[str]) -> str:
     """A row of the picture. A verdict that compares models, or concerns none, spans them all."""
-    claim, rows = rows.iloc[0], cards.headlines(rows)
-    gloss = GLOSSES.get(claim.key, claim)
-    if rows.model.isin(models).any():
+    claim = rows.iloc[0]
+    if len(others := rows[~rows.model.isin([*models, ""]) & rows.verdict.ne(NOT_TESTED)]):
+        each = others.groupby("model", sort=False)
+        inner = "".join(f"{_cell(page, own)}<small>{text(who)}</small>" for who, own in each)
+        cells = [f"<td class=icl-model colspan={len(models) or 1}>{inner}</td>"]
+    elif rows.model.isin(models).any():
         cells = [f"<td class=icl-model>{_cell(page, rows[rows.model == m])}</td>" for m in models]
     else:
         cells = [f"<td class=icl-model colspan={len(models) or 1}>{_cell(page, rows)}</td>"]
+    published = CLAIMS.get(claim.key, {}).get("published_gloss", claim.published)
     return (
         f'<tr class=icl-claim><td class=icl-words title="{escape(claim.claim)}">'
-        f"{text(gloss['claim'])}</td>{''.join(cells)}<td class=icl-published "
-        f'title="{escape(claim.published)}">{text(gloss["published"])}</td></tr>'
+        f"{text(gloss(claim.key))}</td>{''.join(cells)}<td class=icl-published "
+        f'title="{escape(claim.published)}">{text(published)}</td></tr>'
     )
 
 
 def _cell(page: Page | None, rows: pd.DataFrame) -> str:
-    """Each different verdict once, the paper's method first."""
-    tested = _papers_first(rows[rows.verdict != NOT_TESTED])
-    badges = []
-    for verdict, own in (tested if len(tested) else rows).groupby("verdict", sort=False):
-        details = escape("\n".join(map(_detail, own.to_dict("records"))))
-        if page is None:
-            badges.append(f'<span title="{details}">{cards.badge(verdict)}</span>')
-            continue
-        card = cards.anchor(own.key.iloc[0])
-        target = page.figures.get(card, card) if len(tested) else card
-        badges.append(
-            f'<a href="{page.address}#{target}" title="{details}">{cards.badge(verdict)}</a>'
-        )
-    link = ""
-    if page and len(tested):
-        link = cards.rows_link(page.address, tested.key.iloc[0], model=tested.model.iloc[0])
-    shown = "".join(badges) or cards.badge(NOT_TESTED)
-    return f"<div{' class=icl-signs' * (len(badges) > 1)}><span>{shown}</span>{link}</div>"
+    """The primary method's verdict, and the paper's for when the reader asks for that."""
+    if rows.empty:
+        return f"<div><span>{cards.badge(NOT_TESTED)}</span></div>"
+    ours, theirs = rows[rows.headline].iloc[0], by_the_paper(rows).iloc[0]
+    signs = {"": ours} if theirs.headline else {"icl-primary": ours, "icl-paper": theirs}
+    inner = "".join(
+        f'<span class="{kind}">{_sign(page, row)}</span>' for kind, row in signs.items()
+    )
+    if page and ours.verdict != NOT_TESTED:
+        inner += cards.rows_link(page.address, ours.key, model=ours.model)
+    return f"<div>{inner}</div>"
 
 
-def _papers_first(rows: pd.DataFrame) -> pd.DataFrame:
-    return rows.sort_values("method", key=lambda methods: methods != RAW, kind="stable")
-
-
-def _detail(row: dict[str, str]) -> str:
-    place = ", ".join(filter(None, [row["model"], row["dataset"], row["method"]]))
-    return " ".join(filter(None, [place and f"{place}:", row["evidence"], row["note"]]))
+def _sign(page: Page | None, row: pd.Series) -> str:
+    place = ", ".join(filter(None, [row.model, row.dataset, row.method]))
+    details = escape(" ".join(filter(None, [place and f"{place}:", row.evidence, row.note])))
+    if page is None:
+        return f'<span title="{details}">{cards.badge(row.verdict)}</span>'
+    card = cards.anchor(row.key)
+    target = card if row.verdict == NOT_TESTED else page.figures.get(card, card)
+    badge = cards.badge(row.verdict, bool(row.holm))
+    return f'<a href="{page.address}#{target}" title="{details}">{badge}</a>'
 
 
 def _disagreements(pages: Sequence[Page]) -> str:
-    """In words, wherever the methods or datasets give one model different verdicts."""
-    lines, calibrated = [], False
+    """In words, wherever the paper's method gives another verdict than the primary one."""
+    lines = []
     for page in pages:
-        tested = page.claims[page.claims.verdict != NOT_TESTED]
-        for key, claim in tested.groupby("key", sort=False):
-            splits: dict[str, list[str]] = {}
-            for model, rows in cards.headlines(claim).groupby("model", sort=False):
-                if rows.verdict.nunique() > 1:
-                    calibrated |= CALIBRATED in set(rows.method)
-                    splits.setdefault(_split(_papers_first(rows)), []).append(model)
-            if said := " ".join(f"For {_listed(who)}, this {how}." for how, who in splits.items()):
-                words = GLOSSES.get(key, claim.iloc[0])["claim"]
-                link = f'<a href="{page.address}#{cards.anchor(key)}">{text(words)}</a>'
-                lines.append(f"<li>{link}. {text(said)}</li>")
-    why = f"<p>{_CALIBRATION}</p>" * calibrated
+        ours = page.claims[page.claims.headline]
+        both = ours.merge(by_the_paper(page.claims), on=["key", "model"], suffixes=("", "_paper"))
+        for key, claim in both[both.verdict != both.verdict_paper].groupby("key", sort=False):
+            said = " ".join(
+                f"For {_listed([*rows.model])}: {theirs} by the paper's method, {own} by “{way}”."
+                for (theirs, own, way), rows in claim.groupby(
+                    ["verdict_paper", "verdict", "method"], sort=False
+                )
+            )
+            link = f'<a href="{page.address}#{cards.anchor(str(key))}">{text(gloss(str(key)))}</a>'
+            lines.append(f"<li>{link}. {text(said)}</li>")
     return (
-        f"<h2 id=disagreements>Where the methods disagree</h2><ul>{''.join(lines)}</ul>{why}"
-        * bool(lines)
-    )
-
-
-def _split(rows: pd.DataFrame) -> str:
-    def how(row: dict[str, str]) -> str:
-        method = _METHODS.get(row["method"], f"with {row['method']}")
-        dataset = f"on {row['dataset']}" * (rows.dataset.nunique() > 1)
-        return f"{method * (rows.method.nunique() > 1)} {dataset}".strip()
-
-    ways = {v: map(how, own.to_dict("records")) for v, own in rows.groupby("verdict", sort=False)}
-    return ", but ".join(f"{'is ' * (v == INCONCLUSIVE)}{v} {_listed([*ways[v]])}" for v in ways)
+        f"<h2 id=disagreements>Where the paper's method differs</h2><ul>{''.join(lines)}</ul>"
+    ) * bool(lines)
 
 
 def _reference(pages: Sequence[Page]) -> str:
     theirs = [Page(p.chapter, p.title, run) for p in pages if (run := reference.run(p.chapter))]
     models = list(dict.fromkeys(m for p in theirs if p.results for m in p.results.models))
+    if not theirs:
+        return ""
+    claims = pd.concat([p.claims.assign(chapter=p.chapter) for p in theirs], ignore_index=True)
     return (
         "<details><summary>The same claims in the project's reference run, which has more data "
         "than a quick one</summary>"
         "<p>It also has other datasets and numbers of examples, so its verdict on the same model "
         "can differ.</p>"
-        f"{_picture(theirs, models, linked=False)}</details>"
-    ) * bool(theirs)
+        f"{_picture(theirs, claims, models, linked=False)}</details>"
+    )
 
 
 def _made_by(runs: Sequence[Results]) -> str:
     if not runs:
-        return "No chapter of the five has been run."
+        return "No chapter has been run."
     datasets = [name for found in runs for name in found.datasets]
     presets = [run["preset"] for found in runs for run in found.runs]
-    return f"Made on {_listed(datasets)}, with preset {_listed(presets)}."
+    return f"Made {f'on {_listed(datasets)}, ' * bool(datasets)}with preset {_listed(presets)}."
 
 
 def _listed(names: list[str]) -> str:
-    *first, last = dict.fromkeys(names or ["none"])
+    *first, last = dict.fromkeys(names or [""])
     return f"{', '.join(first)} and {last}" if first else last

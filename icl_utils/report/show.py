@@ -91,6 +91,11 @@ def claims(rows: pd.DataFrame) -> None:
     _html("".join(cards.card(own) for _, own in rows.groupby("key", sort=False)))
 
 
+def tests_made(rows: pd.DataFrame) -> None:
+    if said := cards.tests_made(rows):
+        _html(said)
+
+
 def begin(results: Results) -> None:
     """Style JupyterLab, and name downloads after this chapter."""
     downloads.name_after(results)

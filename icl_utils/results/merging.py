@@ -23,7 +23,7 @@ def merge_results(parts: Sequence[Results]) -> Results:
     names = {name for part in parts for name in part.models}
     taken: set[tuple[str, str]] = set()
     for number, part in enumerate(parts, 1):
-        datasets = {}
+        datasets = {} if part.datasets else {"": ""}  # a chapter may have none
         for name, data in part.datasets.items():
             same = merged.datasets.get(name, data).get("fingerprint") == data.get("fingerprint")
             datasets[name] = name if same else f"{name} (run {number})"

@@ -6,8 +6,9 @@ from typing import Any
 
 import pandas as pd
 
+from icl_utils.evidence.rows import RAW
 from icl_utils.evidence.scores import POOLED
-from icl_utils.evidence.verdicts import NOT_TESTED
+from icl_utils.evidence.verdicts import NOT_TESTED, survive_holm
 from icl_utils.results import prompts
 from icl_utils.results.prompts import Parts
 
@@ -15,9 +16,9 @@ SUMMARY_COLUMNS = ["model", "dataset", "metric", "value", "low", "high", "n"]
 COLUMNS = [
     *("claim", "source", "published", "measured", "low", "high", "verdict"),
     *("model", "dataset", "method", "key", "test", "evidence", "note"),
-    *("reason", "parts", "headline", "more"),
+    *("reason", "parts", "headline", "more", "unit", "p", "holm"),
 ]
-TEXT_COLUMNS = ["source", "published", *COLUMNS[6:-2]]
+TEXT_COLUMNS = ["source", "published", "unit", *COLUMNS[6:-5]]
 
 
 @dataclass
@@ -72,16 +73,29 @@ def summary_table(rows: Sequence[dict[str, Any]]) -> pd.DataFrame:
 
 
 def completed(table: pd.DataFrame) -> pd.DataFrame:
-    """With every column, and `headline` on one row for each claim, model and method.
+    """With every column, and `headline` on one row for each claim and model.
 
-    That is the mean over datasets if there is one, and else the first dataset that was tested.
+    That is of a method which the rows already mark so, or else of the paper's, or else the first.
     """
     table = table.reindex(columns=COLUMNS).astype(dict.fromkeys(TEXT_COLUMNS, object))
-    table = table.fillna(dict.fromkeys(TEXT_COLUMNS, ""))
-    rank = 2 * (table["verdict"] == NOT_TESTED) + ~table["dataset"].astype(str).str.startswith(
-        POOLED
-    )
-    first = table.loc[rank.sort_values(kind="stable").index].drop_duplicates(
-        ["key", "model", "method"]
-    )
-    return table.assign(headline=table.index.isin(first.index))
+    table = table.fillna(dict.fromkeys(TEXT_COLUMNS, "")).reset_index(drop=True)
+    rows = leading(table)
+    rank = 2 * rows["headline"].ne(True) + rows["method"].ne(RAW)
+    first = rows.loc[rank.sort_values(kind="stable").index].drop_duplicates(["key", "model"])
+    table["headline"] = table.index.isin(first.index)
+    tests = table["p"][table["headline"] & table["verdict"].ne(NOT_TESTED)]
+    return table.assign(holm=table.index.isin(tests.index[survive_holm(tests.to_numpy(float))]))
+
+
+def leading(claims: pd.DataFrame) -> pd.DataFrame:
+    """A row for each claim, model and method: the mean over datasets, or else the first tested."""
+    is_mean = claims["dataset"].astype(str).str.startswith(POOLED)
+    rank = 2 * claims["verdict"].eq(NOT_TESTED) + ~is_mean
+    ranked = claims.loc[rank.sort_values(kind="stable").index]
+    return ranked.drop_duplicates(["key", "model", "method"]).sort_index()
+
+
+def by_the_paper(claims: pd.DataFrame) -> pd.DataFrame:
+    """For each headline, the verdict by the paper's method. It may be the headline itself."""
+    rows = leading(claims).query("headline or method == @RAW")
+    return rows.sort_values("headline", kind="stable").drop_duplicates(["key", "model"])

@@ -21,7 +21,7 @@ from icl_utils.report.scorecard import Page, scorecard
 from icl_utils.results import find_results, read_results
 from icl_utils.runner.execute import execute, is_of_a_release, without_credentials
 from icl_utils.runner.presets import Execution, is_chapter, is_optional, read_notebook
-from icl_utils.runner.project import copy, notebooks
+from icl_utils.runner.project import CHAPTERS, copy, notebooks
 from icl_utils.written import Folder, earlier, files_in
 
 _JUPYTER_BOOK = "from jupyter_book.cli.main import main; main()"
@@ -59,10 +59,14 @@ def build(
         site.add_static(book / "_static")
         for folder in (book / "chapters", stage / texts.FOLDER, stage / "figures"):
             folder.mkdir(exist_ok=True)
+        chapters = notebooks(project)
+        ran = {name for name in chapters if any(has_run(name, source) for source in sources)}
+        # Whoever has run only chapters of their own gets a report about those.
+        listed = {*chapters} - ({*CHAPTERS} if ran and ran.isdisjoint(CHAPTERS) else set())
         chapters = {
-            chapter: path
-            for chapter, path in notebooks(project).items()
-            if not is_optional(path) or any(has_run(chapter, source) for source in sources)
+            name: path
+            for name, path in chapters.items()
+            if name in ran or (name in listed and not is_optional(path))
         }
         failed = Folder(out / "notebooks")
         with ThreadPoolExecutor(min(4, cpu_count() or 1)) as pool:

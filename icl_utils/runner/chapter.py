@@ -17,6 +17,7 @@ import pandas as pd
 from icl_utils.data import load_dataset
 from icl_utils.errors import UserError
 from icl_utils.evidence import metrics
+from icl_utils.evidence.claims import pooled
 from icl_utils.evidence.rows import complete
 from icl_utils.evidence.scores import Part
 from icl_utils.lm import LanguageModel
@@ -25,7 +26,7 @@ from icl_utils.report import browser, claims, show, words
 from icl_utils.report.scores import Scores, show_model_differences
 from icl_utils.results import Results, find_results, write_results
 from icl_utils.results.merging import open_results
-from icl_utils.results.record import summary_table
+from icl_utils.results.record import by_the_paper, summary_table
 from icl_utils.runner import models, namespace
 from icl_utils.runner.experiments import Experiments
 from icl_utils.runner.project import NAME_VARIABLE
@@ -49,9 +50,12 @@ class Chapter:
 
     With `saved_results`, it opens those runs: their parameters replace the notebook's, and no
     experiment runs. So the same notebook makes a page with no model and no data.
+
+    With `pool_repeats`, macro-F1 is taken over all repeats at once if queries share demonstrations.
     """
 
-    def __init__(self, name: str, space: dict[str, Any]) -> None:
+    def __init__(self, name: str, space: dict[str, Any], pool_repeats: bool = False) -> None:
+        self._pool_repeats = pool_repeats
         # A copy of a notebook must not overwrite its original's results.
         self._study, self.results = name, Results(os.environ.get(NAME_VARIABLE, name))
         self._experiments = Experiments(self.results, space)
@@ -79,16 +83,18 @@ class Chapter:
     def read(self, loader: Callable[..., Any] = load_dataset) -> None:
         """Load every dataset now, as `loader(source, data_dir, samples=, seed=, ...)`."""
         if not self._saved:
+            if not self.p.datasets:
+                raise UserError("`datasets` is empty, so there is nothing to read. Name one.")
             self._experiments.sources.loader = loader
             self._experiments.pairs()
 
     def first(self) -> tuple[LanguageModel, Any]:
-        """The first model and its first dataset, as ordinary objects."""
+        """The first model and its first dataset (or None), as ordinary objects."""
         if self._saved:
             raise UserError("Saved results have no model. Tag this cell `live`, to leave it out.")
         self._experiments.refresh()
         if not (pairs := self._experiments.pairs()):
-            raise UserError("Name `models` and `datasets` in the parameters cell.")
+            raise UserError("Name `models` in the parameters cell.")
         return self._experiments.model(pairs[0][0]), pairs[0][1]
 
     def experiment(
@@ -142,7 +148,7 @@ class Chapter:
     def scores(
         self,
         by: str | Sequence[str] = (),
-        metric: str | metrics.Metric = "macro_f1",
+        metric: str | Callable[[pd.DataFrame], Any] = "macro_f1",
         *,
         over: str | None = None,
         for_each: str = "method",
@@ -156,9 +162,10 @@ class Chapter:
         alone, and the score is their mean. `auroc` adds that method, from the rows' `scores`.
         All of them go into summary.csv, unless `summary` is false.
         """
+        measure = metrics.POOLED_F1 if self._pool_repeats and metric == "macro_f1" else metric
 
         def of(results: Results) -> tuple[Scores, list[str]]:
-            found = Scores.of(results, by, metric, over, for_each, auroc, **only)
+            found = Scores.of(results, by, measure, over, for_each, auroc, **only)
             return found, found.items.get("experiment", pd.Series()).unique().tolist()
 
         found, sources = of(self._current())
@@ -178,7 +185,8 @@ class Chapter:
         above: float = -inf,
         below: float = inf,
         needs: Part | Sequence[Part] = (),
-        pool: bool = False,
+        pool: bool = True,
+        primary: str | Sequence[str] = (),
         counted_by: str | Callable[[str], str] = "repeats",
         method: str = "",
         published: Callable[[str | None], str | None] | None = None,
@@ -186,8 +194,8 @@ class Chapter:
         """Judge a claim, and show its verdicts. `name` is its wording, or a published claim's key.
 
         It holds if every part does. `needs` must hold first, or the run shows nothing.
-        `pool` adds the mean over datasets. `counted_by` names the parameter that buys more data,
-        or gives it for a method.
+        The headline is the `primary` method's verdict, on the mean over datasets if `pool` is set.
+        `counted_by` names the parameter that buys more data, or gives it for a method.
         """
         tested = [Part(p, above, below) if isinstance(p, Scores) else p for p in parts]
         if not tested or not all(
@@ -201,20 +209,24 @@ class Chapter:
         self._experiments.require_current([name for name, _ in basis])
         if self._outdated(basis):
             raise UserError("These scores are of earlier rows. Run the cell that makes them again.")
-        if pool:
-            # The mean of what is needed must be over the datasets that are tested.
-            needs = [part.beside(tested).pooled() for part in needs]
-            tested = [part.pooled() for part in tested]
-        found = claims.claim_rows(name, tested, needs, method, published, counted_by)
+        tested = [pooled(part, needs) for part in tested] if pool else tested
+        primary = [primary] if isinstance(primary, str) else primary
+        found = claims.claim_rows(name, tested, needs, method, published, counted_by, primary)
         if self._experiments.plan:
             self._experiments.plan.foresee(found, tested, self.results.samples)
         self._claims[name] = _made(found, basis)
         self.results.behind[name] = browser.rows_behind(tested)
         show.claims(self._judged([], found))
 
-    def verdicts(self, name: str) -> pd.DataFrame:
-        """A claim's headline verdicts: a row for each model and method."""
-        return self._judged([], self._claims[name].content).query("headline")
+    def verdicts(self, *names: str) -> pd.DataFrame:
+        """The headline verdicts of some claims: a row for each claim and model."""
+        if unknown := [name for name in names if name not in self._claims]:
+            raise UserError(f"There is no claim {unknown[0]!r}. State it with chapter.claim first.")
+        rows = self._judged([], [row for name in names for row in self._claims[name].content])
+        theirs = by_the_paper(rows)[["key", "model", "verdict"]].rename(
+            columns={"verdict": "by_paper"}
+        )
+        return rows[rows.headline].merge(theirs)
 
     def summarise(
         self, more: Scores | pd.DataFrame | Iterable[dict[str, Any]], **columns: Any
@@ -276,6 +288,7 @@ class Chapter:
             experiments.tell(write_results(results, experiments.out))
             if not self._saved:  # `predict` follows only the user's own run to a server
                 remember(experiments.out / "results" / results.chapter / "run.json")
+        show.tests_made(results.claims)
         show_model_differences([made.content for made in self._standing(self._scores).values()])
         browser.show(results)
         show.beside_reference(results, self._study)

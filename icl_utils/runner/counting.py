@@ -56,11 +56,11 @@ class Plan:
     @contextmanager
     def counting(self, lm: Any, data: Any, p: SimpleNamespace, by_item: bool) -> Iterator[None]:
         """Around one model's work on one dataset: `test_size` may be cut to a part."""
-        size = getattr(p, "test_size", 0)
+        size = getattr(p, "test_size", 0) if data else 0
         if size is None and len(data.test) <= _WHOLE_TEST_SET:
             size = len(data.test)
         # A part cannot tell how much is stored. A large test set is too slow to count even so.
-        if size is None or (by_item and not lm.has_run):
+        if size is None or (size and by_item and not lm.has_run):
             items = len(data.test) if size is None else min(size, len(data.test))
             if items > _ITEMS:
                 p.test_size, lm.weight = _ITEMS, items / _ITEMS

@@ -69,7 +69,9 @@ class Experiments:
         pairs, missing = {}, {}
         self.results.datasets = {}
         for model in self.settings()["models"]:
-            for source in self.settings(name := models.name_of(model))["datasets"]:
+            if not (sources := self.settings(name := models.name_of(model))["datasets"]):
+                pairs[name, ""] = model, None
+            for source in sources:
                 if isinstance(data := self.sources.read(source, self.settings()), Unavailable):
                     missing[str(data)] = (
                         Path(source).name if isinstance(source, str) else "a dataset"
@@ -128,10 +130,13 @@ class Experiments:
         earlier = self.records.get(name := function.__name__)
         record = self.records[name] = Record(name, {namespace.running_cell()})
         self.collect()
-        pairs = self.pairs()
+        if not (pairs := self.pairs()):
+            raise UserError("No model is named, so nothing would run. Set `models`.")
         self.prepare(record)
         record.inputs = self._inputs()
-        record.rows = {(models.name_of(model), data.name): [] for model, data in pairs}
+        record.rows = {
+            (models.name_of(model), getattr(data, "name", "")): [] for model, data in pairs
+        }
         # Where models do not fit side by side, starting with the one at hand saves a load.
         for model, data in (
             pairs if first else sorted(pairs, key=lambda p: not models.is_resident(p[0]))
@@ -237,8 +242,8 @@ class Experiments:
                 run._add(table.assign(experiment=function.__name__, **own))
 
     def _repeats(self, run: Run, count: int, name: str) -> Iterator[int]:
-        where = [self.results.chapter, Path(run.model).name, run.data.name, name]
-        with loop_bar(count, " · ".join(where), bool(self.plan)) as bar:
+        where = [self.results.chapter, Path(run.model).name, run.dataset, name]
+        with loop_bar(count, " · ".join(filter(None, where)), bool(self.plan)) as bar:
             for repeat in self.plan.sample(run.lm, count, name) if self.plan else range(count):
                 yield repeat
                 bar.update()

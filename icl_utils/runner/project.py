@@ -27,12 +27,14 @@ def find_project() -> Path:
 def default_out() -> Path:
     """A kernel starts in its notebook's folder, and `icl-book build` looks in the project's."""
     here = Path.cwd()
-    return here.parent / "out" if here == find_project() / "notebooks" else Path("out")
+    project = find_project()
+    return project / "out" if here.is_relative_to(project / "notebooks") else Path("out")
 
 
 def notebooks(project: Path) -> dict[str, Path]:
-    """Each chapter's notebook: the five in the book's order, then the user's."""
-    found = {path.stem: path for path in sorted((project / "notebooks").glob("[!.]*.ipynb"))}
+    """Each chapter's notebook: the five in the book's order, then the examples and the user's."""
+    folders = project / "notebooks/examples", project / "notebooks"
+    found = {path.stem: path for f in folders for path in sorted(f.glob("[!.]*.ipynb"))}
     return {name: found[name] for name in (*CHAPTERS, *found) if name in found}
 
 

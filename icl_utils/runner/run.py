@@ -38,7 +38,7 @@ class Record:
 
 @dataclass(eq=False)
 class Run:
-    """One model on one dataset. `p` holds the parameters, with this model's own."""
+    """One model on one dataset, or on None. `p` holds the parameters, with this model's own."""
 
     model: str
     data: Any
@@ -48,6 +48,10 @@ class Run:
     _record: Record = field(repr=False)
     _told: set[str] = field(repr=False)
     _made: dict[Any, Any] = field(default_factory=dict, repr=False)
+
+    @property
+    def dataset(self) -> str:
+        return getattr(self.data, "name", "")
 
     @cached_property
     def lm(self) -> LanguageModel:
@@ -83,9 +87,9 @@ class Run:
 
     def _add(self, table: pd.DataFrame) -> None:
         if len(table):
-            place = {"model": self.model, "dataset": self.data.name}
+            place = {"model": self.model, "dataset": self.dataset}
             table = table.assign(**place)[[*place, *(c for c in table if c not in place)]]
-            self._record.rows.setdefault((self.model, self.data.name), []).append(table)
+            self._record.rows.setdefault((self.model, self.dataset), []).append(table)
 
     def _close(self) -> tuple[dict[str, Any], int] | None:
         """Let go of the model. If it was used: what it is, and the tokens that it computed."""
@@ -111,9 +115,11 @@ class Run:
     def _tell(self, kind: str, message: str) -> None:
         if (note := self._note(kind, {"message": message})) not in self._record.notes:
             self._record.notes.append(note)
-        if (line := f"{Path(self.model).name}, {self.data.name}: {message}") not in self._told:
+        if (
+            line := f"{f'{Path(self.model).name}, {self.dataset}'.rstrip(', ')}: {message}"
+        ) not in self._told:
             self._told.add(line)
             announce(line)
 
     def _note(self, name: str, value: dict[str, Any]) -> dict[str, Any]:
-        return {"name": name, "model": self.model, "dataset": self.data.name, "value": value}
+        return {"name": name, "model": self.model, "dataset": self.dataset, "value": value}

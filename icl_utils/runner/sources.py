@@ -11,7 +11,7 @@ import pandas as pd
 
 from icl_utils.data import Unavailable, load_dataset, published
 from icl_utils.runner.parameters import DATA_OPTIONS, SHARED
-from icl_utils.runner.project import NAME_VARIABLE, default_out
+from icl_utils.runner.project import NAME_VARIABLE, default_out, find_project
 
 _WORDS = {"name", *DATA_OPTIONS}  # options of a dataset that name no file
 
@@ -51,7 +51,8 @@ def located(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return type(value)(map(located, value))
     if isinstance(value, str) and value and not os.path.exists(value):
-        path = default_out().parent / value
+        # The examples name a file of theirs, also where they run from the installed package.
+        path = (find_project() if value.startswith("notebooks/") else default_out().parent) / value
         if os.path.exists(path) and not published.find(value):  # whose folder may lie there
             return str(path)
     return value

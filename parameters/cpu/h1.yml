@@ -8,7 +8,7 @@ models:
   - HuggingFaceTB/SmolLM2-1.7B
   - EleutherAI/pythia-70m
   - EleutherAI/pythia-410m
-datasets: [sst2, cr]
+datasets: [sst2, cr, ag_news]
 samples: false
 lengths: [2, 32]
 repeats: 16

@@ -6,7 +6,7 @@ models:
   - HuggingFaceTB/SmolLM2-360M
   - EleutherAI/pythia-70m
   - EleutherAI/pythia-410m
-datasets: [sst2, cr, dbpedia]
+datasets: [sst2, cr, ag_news, dbpedia]
 samples: false
 lengths: [2, 32]
 repeats: 16

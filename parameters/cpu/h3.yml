@@ -15,7 +15,7 @@ natural_mappings: 20
 once_mappings: 160
 orders: 4
 words_per_order: 200
-test_size: 16
+test_size: 64
 queries_per_demonstration: 32
 per_model:
   HuggingFaceTB/SmolLM2-360M: {datasets: [dbpedia], mappings: 100, natural_mappings: 12, once_mappings: 24}

@@ -1,4 +1,4 @@
-# The first dataset gives the headline verdicts. At three hops, small models are far from the ceiling.
+# At three hops, small models are far from the ceiling.
 preset: cpu
 seed: 2027
 models:

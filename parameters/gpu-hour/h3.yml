@@ -9,6 +9,6 @@ natural_mappings: 20
 once_mappings: 160
 orders: 4
 words_per_order: 200
-test_size: 16
+test_size: 32
 queries_per_demonstration: 64
 mapping_demonstrations: 2

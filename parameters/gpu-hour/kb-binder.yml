@@ -1,4 +1,3 @@
-# The first dataset gives the headline verdicts.
 preset: gpu-hour
 device: gpu
 models: [Qwen/Qwen3-1.7B-Base]

@@ -2,7 +2,7 @@ preset: gpu
 device: gpu
 samples: false
 models: [Qwen/Qwen3-1.7B-Base, Qwen/Qwen3-4B-Base, Qwen/Qwen3-8B-Base]
-# The first dataset gives the headline verdicts. On MetaQA, large models are near the ceiling.
+# On MetaQA, large models are near the ceiling.
 datasets: [pathquestion-3hop, pathquestion-2hop, metaqa-3hop, metaqa-2hop, metaqa-1hop]
 repeats: 20
 test_size: 50

@@ -1,6 +1,8 @@
+# Two labels that are shown once are too few to copy from, so τ_g also gets AG News's four.
 preset: quick
 models: [HuggingFaceTB/SmolLM2-135M]
-datasets: [sst2]
+datasets: [sst2, ag_news]
+tau_g_only: [AG News, sample-news, DBpedia]
 samples: true
 lengths: [4, 32]
 repeats: 11
@@ -10,4 +12,4 @@ control_repeats: 0
 mappings: 3
 mapping_demonstrations: 2
 length: 16
-once_mappings: 500
+once_mappings: 100

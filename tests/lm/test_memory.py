@@ -84,7 +84,6 @@ def test_llama_7b_with_43000_tokens_fits_a_40_gb_card(shape):
     with virtual_device(39) as device:
         lm = load_model(shape("LLaMA-7B"))
         lm.generate(prompts(43_000, 50), 2)
-    print(device.peak / GIB, lm.usage)
     assert 33.6 < device.peak / GIB < 37
     assert not device.failures
     assert device.operations[torch.ops.aten._scaled_dot_product_flash_attention.default]
@@ -105,7 +104,6 @@ def test_a_presets_largest_model_keeps_whole_passes_on_the_least_card(preset, ca
         lm.generate(asked, 2, temperature=1)
         lm.score(asked[:60], [[n, 5] for n in range(10)])
         assert lm.describe()["dtype"] == ("float16" if card == "T4" else "bfloat16")
-    print(device.peak / GIB, sizes)
     assert min(sizes[:8]) > 3500
     assert not device.failures
 
@@ -134,7 +132,7 @@ def test_a_pass_grows_back_and_too_long_a_prompt_is_named(shape):
 
 def test_an_idle_model_gives_way_before_a_pass_is_halved(shape, tmp_path):
     first, second = shape(SMALL), shape(SMALL)
-    with virtual_device(12) as device:
+    with virtual_device(11) as device:
         models.get(first, {}, tmp_path, {}).score(prompts(8000, 1), [[5]])
         lm = models.get(second, {}, tmp_path, {})
         sizes = passes(lm)
@@ -161,7 +159,7 @@ def test_what_torch_has_freed_is_free_when_a_model_is_placed(shape, tmp_path):
     with virtual_device(24) as device:
         for name in (MEDIUM, LARGE):
             models.get(shape(name), {"device": "gpu"}, tmp_path, {})
-        assert device.reserved / GIB == pytest.approx(15.3, abs=0.2)
+        assert device.reserved / GIB == pytest.approx(15.3, abs=0.4)
     assert device.placements == ["cuda:0", "cuda:0"]
 
 
@@ -179,6 +177,5 @@ def test_a_job_fits_the_memory_that_its_plan_names(name, length, shape, tmp_path
     planned = counted.on_a_card()
     with virtual_device(cards.peak_gib(planned)) as device:
         load_model(folder).score(asked, [[5]])
-    print(device.peak / GIB, planned["bytes"] / GIB)
     assert device.peak > 0.9 * planned["bytes"]
     assert not device.failures

@@ -12,7 +12,7 @@ from torch.utils._pytree import tree_map
 _HALVES = (torch.float16, torch.bfloat16)
 _WIDENED_AT_ONCE = 16384  # rows of the output layer
 _CUBLAS = torch.backends.cuda.matmul
-_LIBRARIES = _CUBLAS, torch.backends.cudnn.conv, torch.backends.mkldnn.matmul
+_LIBRARIES = _CUBLAS, torch.backends.cudnn.conv, torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
 
 
 @contextmanager
