@@ -7,7 +7,7 @@ import pandas as pd
 from icl_utils.evidence.cells import Where
 from icl_utils.evidence.estimate import PERCENT, Estimate
 from icl_utils.evidence.scores import Part
-from icl_utils.evidence.verdicts import FAILS, HOLDS, NOT_TESTED
+from icl_utils.evidence.verdicts import FAILS, HOLDS, INCONCLUSIVE, NOT_TESTED
 from icl_utils.results.record import completed
 
 
