@@ -134,9 +134,7 @@ def templated(facts: Facts, names: set[str], words: dict[str, Any]) -> Iterator[
     for key, wordings in words["templates"].items():
         path, topics = tuple(key.split()), shuffled(sorted(names), key)
         found = ((topic, facts.follow(topic, path)) for topic in topics if "\\" not in topic)
-        named = (
-            (t, a) for t, a in found if a and all(x in names and "\\" not in x for x in a)
-        )
+        named = ((t, a) for t, a in found if a and all(x in names and "\\" not in x for x in a))
         for wording, (topic, answers) in zip(cycle(wordings), islice(named, 60), strict=False):
             yield Item(wording, topic, path, answers)
 
@@ -212,7 +210,10 @@ def measure(name: str, data: Path, split: str, lm: LanguageModel) -> Iterator[di
                 outcome = "right" if item.answers == {*answers} else "wrong"
                 row = {"graph": name, "kind": kind, "method": method, "question": item.text}
                 row |= {"outcome": outcome if answers else "refused"}
-                own = {"seconds": seconds, "form": found.form, "reason": found.reason}
+                own = {"seconds": seconds, "confidence": found.confidence, "reason": found.reason}
+                own["form"] = next(
+                    filter(None, [found.form, *(r.form for r in found.runners_up)]), ""
+                )
                 yield row | own if method == "ask" else row
 
 
@@ -222,10 +223,11 @@ if __name__ == "__main__":
     parser.add_argument("split", choices=list(WORDINGS))
     parser.add_argument("--model", default=MODEL)
     parser.add_argument("--graphs", nargs="+")
+    parser.add_argument("--dtype")
     parser.add_argument("--store")
     parser.add_argument("--to", help="a CSV file for every outcome")
     options = parser.parse_args()
-    model, tables = load_model(options.model, store=options.store), []
+    model, tables = load_model(options.model, dtype=options.dtype, store=options.store), []
     for graph in options.graphs or WORDINGS[options.split]:
         tables.append(rows := pd.DataFrame(measure(graph, options.data, options.split, model)))
         print(pd.crosstab([rows.kind, rows.method], rows.outcome))

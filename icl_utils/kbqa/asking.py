@@ -1,45 +1,51 @@
 """Answering questions over a user's own graph, and saying when there is no telling."""
 
-import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
+import numpy as np
 from scipy.special import softmax
 
 from icl_utils.errors import UserError
-from icl_utils.kbqa.forms.tree import Entity, Form, Name, as_path, entities, swapped
+from icl_utils.kbqa.forms.tree import CountOf, Entity, Form, Name, entities, shape, swapped
 from icl_utils.kbqa.forms.values import as_number
 from icl_utils.kbqa.graph.files import plain
+from icl_utils.kbqa.graph.names import words
+from icl_utils.kbqa.graph.retrieval import Embedder
 from icl_utils.kbqa.graph.stores import QueryFailed
-from icl_utils.kbqa.method import answering, candidates
+from icl_utils.kbqa.graph.walks import Walk
+from icl_utils.kbqa.method import answering, scope
 from icl_utils.kbqa.method.binder import Limits
+from icl_utils.kbqa.method.candidates import candidates, is_degenerate, paths_of, uncounted
 from icl_utils.kbqa.method.copying import resolved
 from icl_utils.kbqa.method.cues import Cues
 from icl_utils.kbqa.method.drafts import ExemplarPool, prompt, write_drafts
 from icl_utils.kbqa.method.examples import QuestionTable, read_questions, with_forms, without
 from icl_utils.kbqa.method.kb import KnowledgeBase, Location, open_kb
-from icl_utils.kbqa.method.paths import Offer, PathRanker
+from icl_utils.kbqa.method.paths import PathRanker
 from icl_utils.kbqa.method.questions import MAX_QUESTION, Question
-from icl_utils.kbqa.method.topics import Topic, find_topics, masked
-from icl_utils.lm import LanguageModel, load_model
-from icl_utils.lm.base import DOES_NOT_FIT
+from icl_utils.kbqa.method.scope import Unanswerable
+from icl_utils.kbqa.method.topics import find_topics, mask, masked
+from icl_utils.lm import LanguageModel, load_encoder, load_model, where_answered
+from icl_utils.lm.progress import loop_bar
 
 Model = LanguageModel | str | Callable[[], LanguageModel]
 
-SHOTS = 10
-CALIBRATION = 0.75  # a handful of examples leaves out many of the paths that will be asked for
-COVERAGE_WEIGHT = 4.0  # of a form's log coverage, beside the model's log-probability
-MIN_CONFIDENCE = 0.4  # both were chosen on dev questions: see benchmarks/kbqa_unsure.py
-_READINGS = 4  # the best form, and its runners-up
-_VOTES = 6  # drafts, from a model that cannot score
+ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+_SHOTS, _SHORTLIST, _READINGS, _VOTES, _TRIED = 20, 6, 4, 6, 40
+# What is added to a form's log-probability, and the merit of "none of these". See Cues.merits.
+_SAME_WORDS, _NEAREST, _WRONG_KIND, _EMPTY, _NONE, _FOREIGN = 14, 1, -7, -0.5, -4.75, 1.5
+# The examples hold no question that must be refused, so they may only raise the threshold.
+_LOWEST, _HIGHEST, _WRONG_SHARE = 0.5, 0.9, 0.03
 _NO_TOPIC = (
     "the question names nothing in the graph. Check the spelling, or put the name in [brackets] "
     "to take the nearest one."
 )
+_NO_FORM = "no logical form was found that fits the graph. Add an example like the question."
+_encoder = lru_cache(maxsize=1)(load_encoder)
 
 
 class Reading(NamedTuple):
@@ -62,15 +68,18 @@ class Answer:
     runners_up: list[Reading] = field(default_factory=list)
     reason: str = ""
 
+    def refused(self, reason: str) -> "Answer":
+        best = [Reading(self.answers, self.form, self.confidence)] if self.form else []
+        return Answer([], "", "", self.notices, self.confidence, best + self.runners_up, reason)
 
-class _Unanswerable(Exception):
-    """Why a question has no reading at all."""
 
+class Trial(NamedTuple):
+    """The threshold, and how the examples fared at it when each in turn was left out."""
 
-def _no_reply(status: str) -> _Unanswerable:
-    if status == DOES_NOT_FIT:
-        return _Unanswerable("the examples are too long for the model.")
-    return _Unanswerable(f"the model gave no reply ({status}).")
+    threshold: float
+    tried: int
+    right: int
+    wrong: int
 
 
 class Answerer:
@@ -82,25 +91,35 @@ class Answerer:
         examples: QuestionTable,
         lm: Model,
         *,
-        min_confidence: float = MIN_CONFIDENCE,
+        min_confidence: float | None = None,
+        encoder: str | None = ENCODER,
         encoding: str | None = None,
         held_out: Sequence[Question] = (),
     ) -> None:
-        if not 0 <= min_confidence <= 1:
+        if not 0 <= (min_confidence or 0) <= 1:
             raise UserError(f"The least confidence is from 0 to 1, not {min_confidence}.")
         self.kb = kb if isinstance(kb, KnowledgeBase) else open_kb(kb, encoding=encoding)
-        self.min_confidence, self._model = min_confidence, lm
+        self._least, self._model = min_confidence, lm
         given, notices = read_questions(examples, self.kb, encoding)
         given, overlap = without(given, held_out)
-        self.examples = with_forms(given, self.kb, "Examples")
-        self.notices = [*self.kb.notices, *notices, *overlap, *self.examples.notices]
-        self._pool = ExemplarPool([example for example in self.examples.questions if example.form])
-        if not self._pool.questions:
+        found = with_forms(given, self.kb, "Examples")
+        self.notices = [*self.kb.notices, *notices, *overlap, *found.notices]
+        if not (usable := [example for example in found.questions if example.form]):
             raise UserError(
                 "No example is left that the graph can answer. Each question must name an entity "
                 f"as the graph does, and list all of its answers. {' '.join(overlap)}".strip()
             )
-        self._cues = Cues(self.kb.vocabulary, self._pool.questions)
+        self._encoder: Embedder | None = None
+        try:
+            self._encoder = _encoder(encoder) if encoder else None
+        except UserError as error:
+            self.notices.append(f"Synonyms will be missed, for want of an encoder. {error}")
+        cues = Cues(
+            self.kb, [e for e in usable if e.id not in found.rivals] or usable, self._encoder
+        )
+        self.examples = found.settled(self.kb, lambda text, forms: cues.merits(text, forms)[0])
+        self._shown = [example for example in self.examples.questions if example.form]
+        self._cues = Cues(self.kb, self._shown, self._encoder)
 
     @cached_property
     def lm(self) -> LanguageModel:
@@ -109,101 +128,128 @@ class Answerer:
             return load_model(self._model)
         return self._model if isinstance(self._model, LanguageModel) else self._model()
 
+    @cached_property
+    def trial(self) -> Trial:
+        """Answer each example from the others, and take the threshold that keeps errors rare."""
+        tried = self._shown[:: -(-len(self._shown) // _TRIED)] if len(self._shown) > 1 else []
+        marks = []
+        with loop_bar(len(tried), "Trying the examples") as bar:
+            # The model keeps its last prompt, and the later examples are not in it.
+            for example in reversed(tried):
+                others = [other for other in self._shown if other is not example]
+                found = self._answer(example.text, Cues(self.kb, others, self._encoder))
+                if example.form and not found.reason:
+                    marks.append((found.confidence, found.answers == self._names(example.form)))
+                bar.update()
+        wrong = sorted(confidence for confidence, right in marks if not right)
+        spared = wrong[: len(wrong) - int(_WRONG_SHARE * len(tried))]
+        least = min(_HIGHEST, max([_LOWEST, *(round(c + 0.01, 2) for c in spared[-1:])]))
+        kept = [right for confidence, right in marks if confidence >= least]
+        return Trial(least, len(tried), sum(kept), kept.count(False))
+
+    @property
+    def min_confidence(self) -> float:
+        return self.trial.threshold if self._least is None else self._least
+
+    @min_confidence.setter
+    def min_confidence(self, least: float) -> None:
+        self._least = least
+
     def answer(self, question: str) -> Answer:
         """Only a dead endpoint or a failing model raises an error."""
-        notices: list[str] = []
-        try:
-            ranked = self._read(plain(question).strip(), notices)
-        except _Unanswerable as why:
-            return Answer([], "", "", notices, reason=str(why))
-        except QueryFailed as failure:
-            return Answer([], "", "", notices, reason=f"{answering.status_of(failure)}. {failure}")
-        form, best = next(iter(ranked.items()))
-        readings = list(ranked.values())
-        if not best.answers:
-            reason = "the graph has no answer to the question as it is best understood."
-        elif best.confidence < self.min_confidence:
-            reason = (
-                f"the best guess has a confidence of {best.confidence:.2f}, below "
-                f"{self.min_confidence:g}. If the graph holds the answer, add an example like it."
-            )
-        else:
-            sparql = self.kb.sparql(form, self.examples.exclude_topic)
-            notices += self._homonyms(form)
-            return Answer(best.answers, best.form, sparql, notices, best.confidence, readings[1:])
-        return Answer([], "", "", notices, best.confidence, readings, reason)
+        found = self._answer(plain(question).strip(), self._cues)
+        # No threshold that the examples could set would refuse it, so they need not be tried.
+        sure = self._least is None and found.confidence >= _HIGHEST
+        if found.reason or sure or found.confidence >= self.min_confidence:
+            return found
+        return found.refused(
+            f"the best guess has a confidence of {found.confidence:.2f}, below "
+            f"{self.min_confidence:g}. If the graph holds the answer, add an example like it."
+        )
 
-    def _read(self, question: str, notices: list[str]) -> dict[Form, Reading]:
-        """The likeliest readings, best first. Those that agree share their probability."""
-        if not 0 < len(question) <= MAX_QUESTION:
-            raise _Unanswerable(f"Give a question of 1 to {MAX_QUESTION:,} characters.")
-        topics = find_topics(self.kb, question)
-        # The best exemplar goes last, where a small model heeds it most.
-        exemplars = self._pool.most_alike(question, topics, SHOTS)[::-1]
-        if not topics and all(entities(exemplar.draft) for exemplar in exemplars):
-            raise _Unanswerable(_NO_TOPIC)
-        if "score" in self.lm.abilities:
-            chances = self._rank(question, topics, exemplars, notices)
-        else:
-            drafted = self._drafted(question, exemplars, _VOTES)
-            chances = {form: votes / _VOTES for form, votes in Counter(drafted).most_common()}
-        if not chances:
-            raise _Unanswerable(
-                "the model wrote no valid logical form that fits the graph. Add an example like "
-                "the question, or try a larger model."
-            )
-        groups: dict[object, list[Form]] = {}
-        for form in list(chances)[: _READINGS + 2]:
-            found = frozenset(self.kb.execute(form, self.examples.exclude_topic))
-            groups.setdefault(found or form, []).append(form)
-        readings = {}
-        for key, (form, *alike) in list(groups.items())[:_READINGS]:
-            labels = self.kb.labels(key if isinstance(key, frozenset) else ())
-            chance = sum(chances[each] for each in (form, *alike))
-            confidence = chance * self._coverage(question, topics, form)
-            readings[form] = Reading(sorted(labels.values(), key=_order), str(form), confidence)
-        return readings
+    def _answer(self, question: str, cues: Cues) -> Answer:
+        found, rule = Answer([], "", "", []), self.examples.exclude_topic
+        try:
+            wording, near, chances = self._rank(question, cues, found.notices)
+            groups: dict[object, list[Form]] = {}  # forms that agree share their probability
+            for form in chances:
+                groups.setdefault(frozenset(self.kb.execute(form, rule)) or form, []).append(form)
+            best, *others = [
+                Reading(self._names(forms[0]), str(forms[0]), sum(chances[f] for f in forms))
+                for forms in list(groups.values())[:_READINGS]
+            ]
+            found = Answer(best.answers, best.form, "", found.notices, best.confidence, others)
+            form = scope.narrowed(cues, wording, next(iter(chances)))
+            form = CountOf(form) if scope.is_count(wording, near, form, self._names(form)) else form
+            found.notices.extend(self._homonyms(form))
+            sparql = self.kb.sparql(form, rule)
+            return replace(found, answers=self._names(form), form=str(form), sparql=sparql)
+        except Unanswerable as why:
+            return found.refused(str(why))
+        except QueryFailed as failure:
+            return found.refused(f"{answering.status_of(failure)}. {failure}")
 
     def _rank(
-        self, question: str, topics: list[Topic], exemplars: list[Question], notices: list[str]
-    ) -> dict[Form, float]:
-        """The probability of each form that the graph or the exemplars suggest, best first."""
-        kinds = [candidates.paths_of(exemplar.draft) for exemplar in exemplars]
-        longest = max((len(as_path(path)) for paths in kinds for path in paths), default=1)
-        rule = self.examples.exclude_topic
-        ranker = PathRanker(self.kb, range(1, longest + 1), rule, calibration=CALIBRATION)
-        forms, budget_hit = candidates.from_graph(ranker, exemplars, topics)
+        self, question: str, cues: Cues, notices: list[str]
+    ) -> tuple[str, list[Question], dict[Form, float]]:
+        """The wording, the nearest examples, and the likeliest forms' probabilities, best first."""
+        if not 0 < len(question) <= MAX_QUESTION:
+            raise Unanswerable(f"Give a question of 1 to {MAX_QUESTION:,} characters.")
+        topics, examples = find_topics(self.kb, question), cues.examples
+        topics.sort(key=lambda topic: cues.is_usual(topic.name))  # a graph may have a tag "film"
+        near = ExemplarPool(examples).most_alike(question, topics, _SHOTS // 2)
+        if not topics and all(entities(example.draft) for example in near):
+            raise Unanswerable(_NO_TOPIC)
+        wording = masked(question, topics[: len(set(entities(near[0].draft)))])
+        same = [shape(uncounted(e.draft)) for e in examples if words(mask(e)) == words(wording)]
+        walker = Walk(self.kb, self.examples.exclude_topic, twins=False)
+        forms, budget_hit = candidates(walker, near if same else examples, question, topics)
         if budget_hit:
             notices.append("The search reached its budget, so a better form may be missed.")
-        forms = sorted(forms, key=ranker.changes_of_role)
-        forms += [] if all(kinds) else self._drafted(question, exemplars, 1)
-        forms += candidates.from_exemplars(ranker, exemplars, question, topics)
-        offered = self.kb.vocabulary.by_wording(f for f in forms if not candidates.is_degenerate(f))
-        offer = Offer(_masked_for(exemplars[-1].draft, question, topics), offered)
-        (scores,) = ranker.scores(self.lm, exemplars, [offer])
-        if isinstance(scores, str):
-            raise _no_reply(scores)
-        merits = {}
-        for wording, score in scores.items():
-            first, *alike = offered[wording]
-            answered = (f for f in (first, *alike) if alike and self.kb.has_members(f))
-            form = next(answered, first)
-            coverage = self._coverage(question, topics, form)
-            merits[form] = score + COVERAGE_WEIGHT * math.log(coverage)
-        order = sorted(merits, key=lambda form: -merits[form])
-        chances = softmax([merits[form] for form in order]).tolist() if order else []
-        return dict(zip(order, chances, strict=True))
+        scoring, drafted = bool(same) or "score" in self.lm.abilities, []
+        if not (same or (scoring and paths_of(near[0].draft))):
+            drafted = self._drafted(question, near[::-1], 1 if scoring else _VOTES)
+        forms = drafted + forms * scoring
+        objections = {form: scope.objection(cues, question, topics, form) for form in forms}
+        if not (forms := [form for form, objection in objections.items() if not objection]):
+            raise Unanswerable(next(iter(objections.values()), _NO_FORM))
+        merits, foreign = cues.merits(wording, forms)
+        for i, form in enumerate(forms):
+            merits[i] += _SAME_WORDS * same.count(shape(form)) / (len(same) or 1)
+            merits[i] += _NEAREST * (1 - foreign) * (shape(form) == shape(uncounted(near[0].draft)))
+            merits[i] += _WRONG_KIND * (not walker.can_start(form))
+        short = {forms[i]: merits[i] for i in np.argsort(-merits, kind="stable")[:_SHORTLIST]}
+        total = np.array([m + _EMPTY * (not self.kb.has_members(f)) for f, m in short.items()])
+        if not scoring:
+            total += np.log([drafted.count(form) / _VOTES for form in short]) - 2
+        elif not same:
+            total += self._scores(wording, examples, list(short))
+        chances = softmax([*total, _NONE + _FOREIGN * foreign]).tolist()
+        return wording, near, dict(Counter(dict(zip(short, chances, strict=False))).most_common())
+
+    def _scores(self, wording: str, examples: Sequence[Question], forms: list[Form]) -> np.ndarray:
+        """All questions share their examples, so the model reads those once: one of each form."""
+        turns, ranks = Counter[str](), {}
+        for i, example in enumerate({mask(e): e for e in examples}.values()):
+            turns[shape(example.draft)] += 1
+            ranks[turns[shape(example.draft)], i] = replace(example, form=uncounted(example.draft))
+        text = PathRanker(self.kb, ()).prompt([ranks[r] for r in sorted(ranks)[:_SHOTS]], wording)
+        offered = [f" {self.kb.vocabulary.wording(form)}\n" for form in forms]
+        (scores,), (status,) = where_answered(self.lm.score, [text], [offered])
+        if scores is None:
+            raise Unanswerable(f"the model gave no reply ({status}).")
+        return np.array(scores)
 
     def _drafted(self, question: str, exemplars: list[Question], drafts: int) -> list[Form]:
         """KB-BINDER itself: the bound form of each draft that has one."""
         text = prompt(self.kb, exemplars, question, nested=False)
         (texts,) = write_drafts(self.lm, [text], drafts, greedy_first=True)
         if isinstance(texts, str):
-            raise _no_reply(texts)
+            raise Unanswerable(f"the model gave no reply ({texts}).")
         outcome = answering.answer(self.kb, question, texts, Limits(), self.examples.exclude_topic)
         bound = [attempt.bindings[0].form for attempt in outcome.attempts if attempt.bindings]
-        forms = [resolved(self.kb, self._by_name(form)) for form in bound]
-        return [form for form in forms if not candidates.is_degenerate(form)]
+        forms = [uncounted(resolved(self.kb, self._by_name(form))) for form in bound]
+        return [form for form in forms if not is_degenerate(form)]
 
     def _by_name(self, form: Form) -> Form:
         """The binder picks one of the entities that share a name, but the user may mean any."""
@@ -211,8 +257,9 @@ class Answerer:
         shared = {id: name for id, name in labels.items() if name and len(self.kb.named(name)) > 1}
         return swapped(form, {Entity(id): Name(name) for id, name in shared.items()})
 
-    def _coverage(self, question: str, topics: list[Topic], form: Form) -> float:
-        return self._cues.coverage(_masked_for(form, question, topics), form)
+    def _names(self, form: Form) -> list[str]:
+        labels = self.kb.labels(self.kb.execute(form, self.examples.exclude_topic)).values()
+        return sorted(labels, key=lambda x: ((n := as_number(x)) is None, n or 0, x))
 
     def _homonyms(self, form: Form) -> list[str]:
         names = [entity.text for entity in entities(form) if isinstance(entity, Name)]
@@ -224,22 +271,13 @@ class Answerer:
         ]
 
 
-def _masked_for(form: Form, question: str, topics: list[Topic]) -> str:
-    return masked(question, topics[: len(set(entities(form)))])
-
-
-def _order(label: str) -> tuple[bool, Decimal, str]:
-    number = as_number(label)
-    return number is None, number or Decimal(), label
-
-
 def ask(
     question: str,
     kb: Location | KnowledgeBase,
     examples: QuestionTable,
     lm: Model,
     *,
-    min_confidence: float = MIN_CONFIDENCE,
+    min_confidence: float | None = None,
 ) -> Answer:
     """Answer one question. Raises `UserError`, with the reason, when there is no telling."""
     answerer = Answerer(kb, examples, lm, min_confidence=min_confidence)

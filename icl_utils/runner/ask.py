@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 from icl_utils.errors import UserError
-from icl_utils.written import check_target, growing
+from icl_utils.written import cache_folder, check_target, growing
 
 if TYPE_CHECKING:
     from icl_utils.kbqa.asking import Answer, Answerer
@@ -28,8 +28,9 @@ def add_arguments(add: Callable[..., Any]) -> None:
     add("--to", type=Path, metavar="FILE", help="write the answers to a .csv or .json file")
     add("--out", type=Path, default="out", metavar="DIR", help="keeps the work on --questions")
     add("--save-forms", type=Path, metavar="FILE", help="write the examples with their forms")
-    add("--min-confidence", type=float, metavar="P", help='say "I can\'t tell" below this')
+    add("--min-confidence", type=float, metavar="P", help="default: set from the examples")
     add("--model", default=MODEL, metavar="NAME", help=f"default: {MODEL}")
+    add("--encoder", metavar="NAME", help="finds synonyms, or `none`; default: all-MiniLM-L6-v2")
     add("--base-url", metavar="URL", help="the server of an openai:MODEL")
     add("--chat", action="store_true", help="send the prompt as a chat message")
     add("--language", metavar="TAG", help="of the names that are shown; default: the locale's")
@@ -55,14 +56,17 @@ def run(options: argparse.Namespace) -> int:
     listed, notices = list["Question"](), list[str]()
     if options.questions:
         listed, notices = read_questions(options.questions, kb, options.encoding, bare=True)
-    least, store = options.min_confidence, options.out / "store" if listed else None
+    # The model's work on the examples is kept in any case, so that only the first start is slow.
+    store = options.out / "store" if listed else cache_folder() / "ask"
+    encoder = options.encoder or asking.ENCODER
     answerer = asking.Answerer(
         kb,
         options.examples,
         lambda: load_model(
             options.model, store=store, base_url=options.base_url, chat=options.chat
         ),
-        min_confidence=asking.MIN_CONFIDENCE if least is None else least,
+        min_confidence=options.min_confidence,
+        encoder=None if encoder.lower() == "none" else encoder,
         encoding=options.encoding,
         held_out=[question for question in listed if question.answers],
     )
@@ -73,11 +77,18 @@ def run(options: argparse.Namespace) -> int:
                 write(row)
     elif answerer.examples.notices:
         _tell("To see and correct the forms that were found, add --save-forms FILE.csv.")
+    single = options.question is not None
+    if options.save_forms and not (single or listed):
+        return 0
+    if options.min_confidence is None and (trial := answerer.trial).tried:
+        _tell(
+            f"Each of {trial.tried} examples was asked with only the others to go by: "
+            f"{trial.right} were right, {trial.wrong} wrong and "
+            f"{trial.tried - trial.right - trial.wrong} refused, at a least confidence of "
+            f"{trial.threshold:g}."
+        )
     if listed:
         return _answer_all(answerer, listed, options.to)
-    single = options.question is not None
-    if not single and options.save_forms:
-        return 0
     with _writing(options.to) if options.to else nullcontext(lambda record: None) as write:
         for question in [options.question] if single else _typed():
             _show(found := answerer.answer(question), in_full=single)

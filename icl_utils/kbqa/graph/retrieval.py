@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import pairwise
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from rank_bm25 import BM25Plus
@@ -13,6 +14,7 @@ from icl_utils.kbqa.graph.names import words
 
 Embedder = Callable[[list[str]], np.ndarray]
 SPARSE_WEIGHT = 0.1  # Pyserini's hybrid score is dense + 0.1 × BM25
+_VECTORS: WeakKeyDictionary[Embedder, dict[str, np.ndarray]] = WeakKeyDictionary()
 
 
 def terms(text: str) -> list[str]:
@@ -41,7 +43,6 @@ class SchemaIndex:
         self.texts = [f"{_short(id)} {(glosses or {}).get(id, '')}" for id in self.ids]
         documents = [terms(t) + _spellings(id) for id, t in zip(self.ids, self.texts, strict=True)]
         self.bm25 = bm25(documents or [[]])
-        self.vectors: dict[Embedder, dict[str, np.ndarray]] = {}
 
     def top(
         self,
@@ -63,18 +64,19 @@ class SchemaIndex:
             kept = kept[scores[kept] > 0]
         elif kept.size:
             texts = [f"{drafted} {question}", *(self.texts[position] for position in kept)]
-            query, *vectors = self._encode(encoder, texts)
+            query, *vectors = embedded(encoder, texts)
             scores[kept] = np.array(vectors) @ query + SPARSE_WEIGHT * scores[kept]
         if drafted in self.positions:  # an id that the graph has needs no second guess
             scores[self.positions[drafted]] = scores.max() + 1
         best = kept[np.argsort(-scores[kept], kind="stable")[:limit]]
         return {self.ids[position]: float(scores[position]) for position in best}
 
-    def _encode(self, encoder: Embedder, texts: list[str]) -> list[np.ndarray]:
-        known = self.vectors.setdefault(encoder, {})
-        if new := [text for text in dict.fromkeys(texts) if text not in known]:
-            known.update(zip(new, encoder([" ".join(words(text)) for text in new]), strict=True))
-        return [known[text] for text in texts]
+
+def embedded(encoder: Embedder, texts: list[str]) -> np.ndarray:
+    known = _VECTORS.setdefault(encoder, {})
+    if new := [text for text in dict.fromkeys(texts) if text not in known]:
+        known.update(zip(new, encoder([" ".join(words(text)) for text in new]), strict=True))
+    return np.array([known[text] for text in texts])
 
 
 def _short(id: str) -> str:

@@ -7,7 +7,17 @@ from itertools import pairwise
 import numpy as np
 
 from icl_utils.kbqa.forms.sparql import Exclusion
-from icl_utils.kbqa.forms.tree import And, CountOf, Entity, Form, Join, Name, Relation, as_path
+from icl_utils.kbqa.forms.tree import (
+    And,
+    CountOf,
+    Entity,
+    Form,
+    Join,
+    Name,
+    Relation,
+    as_path,
+    entities,
+)
 from icl_utils.kbqa.graph.adjacency import nodes
 from icl_utils.kbqa.graph.graph import Graph
 
@@ -15,9 +25,12 @@ from icl_utils.kbqa.graph.graph import Graph
 class Walk:
     """One question's walk. A file's graph is walked in its adjacency, an endpoint's by queries."""
 
-    def __init__(self, graph: Graph, exclude_topic: Exclusion, twins: bool = True) -> None:
+    def __init__(
+        self, graph: Graph, exclude_topic: Exclusion, twins: bool = True, seconds: float = 30
+    ) -> None:
         self.twins = twins  # whether a fact that is stored both ways is followed both ways
         self.graph, self.exclude_topic, self.adjacency = graph, exclude_topic, graph.adjacency
+        self.deadline = time.monotonic() + seconds  # indexing is not on the question's clock
         self._starts: dict[Form, np.ndarray] = {}
         self._onward: dict[Form, dict[Relation, np.ndarray]] = {}
 
@@ -33,21 +46,30 @@ class Walk:
         return [Join(s, path) for s in found if self.twins or self.graph.forwards(s) == s]
 
     def is_meant(self, path: Form) -> bool:
-        """Not if it joins two kinds by a shared name: in a table, a year and a film are one 1984."""
+        """Not if it joins two kinds by a shared name: in a table, 1984 is a year and a film."""
         if not (self.adjacency and self.graph.conventions.tabular):
             return True
         kinds = self.adjacency.kinds
         return all(kinds[a.flipped()] == kinds[b] for a, b in pairwise(as_path(path)))
 
+    def can_start(self, path: Form) -> bool:
+        """Not if its entity is of the wrong kind for the first step, as a book is for `born_in`."""
+        if not (steps := as_path(path)):
+            return True
+        own = self.steps_from(entities(path)[0])
+        if not self.adjacency:
+            return steps[0] in own or self.graph.forwards(steps[0].flipped()) not in own
+        return self.adjacency.kinds.get(steps[0]) in map(self.adjacency.kinds.get, own)
+
     def paths(
-        self, starts: Sequence[Form], hops: Collection[int], most: int, deadline: float
+        self, starts: Sequence[Form], hops: Collection[int], most: int
     ) -> tuple[list[Form], bool]:
         """The paths of these lengths, shorter ones first, and whether the budget ran out."""
         seen, budget_hit = list(starts), False
         for path in seen:  # it grows as it is read
             if len(as_path(path)) == max(hops):
                 break
-            if budget_hit := len(seen) - len(starts) >= most or time.monotonic() > deadline:
+            if budget_hit := len(seen) - len(starts) >= most or time.monotonic() > self.deadline:
                 break
             seen += self.extend(path)
         return [path for path in seen if len(as_path(path)) in hops], budget_hit

@@ -1,62 +1,49 @@
 """The forms that a new question may mean, when nothing is known of it but the user's examples."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import product
 
 from icl_utils.kbqa.forms.tree import And, CountOf, Entity, Form, Name, as_path, entities, walk
 from icl_utils.kbqa.graph.walks import Walk
+from icl_utils.kbqa.method.binder import Limits
 from icl_utils.kbqa.method.copying import copies, resolved
-from icl_utils.kbqa.method.paths import PathRanker
 from icl_utils.kbqa.method.questions import Question
 from icl_utils.kbqa.method.topics import Topic, meanings
 
 
+def uncounted(form: Form) -> Form:
+    return form.members if isinstance(form, CountOf) else form
+
+
 def paths_of(form: Form) -> list[Form]:
     """The paths of a path, a conjunction of two or a count; none for any other kind of form."""
-    members = form.members if isinstance(form, CountOf) else form
+    members = uncounted(form)
     sides: list[Form] = [members.left, members.right] if isinstance(members, And) else [members]
     return sides if all(map(as_path, sides)) else []
 
 
 def is_degenerate(form: Form) -> bool:
     """Whether it joins a set with itself, or with a lone entity: that only echoes the question."""
-    return any(
-        part.left == part.right
-        or any(isinstance(s, Entity | Name) for s in (part.left, part.right))
-        for part in walk(form)
-        if isinstance(part, And)
-    )
+    sides = [(part.left, part.right) for part in walk(form) if isinstance(part, And)]
+    return any(a == b or {type(a), type(b)} & {Entity, Name} for a, b in sides)
 
 
-def from_graph(
-    ranker: PathRanker, exemplars: Sequence[Question], topics: Sequence[Topic]
+def candidates(
+    walker: Walk, examples: Sequence[Question], question: str, topics: Sequence[Topic]
 ) -> tuple[list[Form], bool]:
-    """The paths from the topic, with conjunctions and counts if the exemplars have such.
+    """The examples' forms and the graph's paths about these topics, and if the budget ran out.
 
-    Also whether the budget ran out.
+    An example's form is offered even if it has no answer here: that may be the truth.
     """
-    shown = [exemplar.draft for exemplar in exemplars if paths_of(exemplar.draft)]
-    if not (shown and topics):
-        return [], False
-    starts: list[list[Form]] = [[*meanings(ranker.kb, topic.name)] for topic in topics[:2]]
-    forms, budget_hit = ranker.explore(starts[0])
-    if len(starts) == 2 and any(len(paths_of(form)) == 2 for form in shown):
-        steps = Walk(ranker.kb, ranker.exclude_topic)
-        sides = ([path for start in some for path in steps.extend(start)] for some in starts)
-        pairs = [And(*pair) for pair in product(*sides)][: ranker.limits.candidates]
-        forms += filter(steps.size, pairs)
-    counted = [_hops(form) for form in shown if isinstance(form, CountOf)]
-    return forms + [CountOf(form) for form in forms if _hops(form) in counted], budget_hit
-
-
-def _hops(form: Form) -> list[int]:
-    return [len(as_path(path)) for path in paths_of(form)]
-
-
-def from_exemplars(
-    ranker: PathRanker, exemplars: Sequence[Question], question: str, topics: Sequence[Topic]
-) -> Iterator[Form]:
-    """Each exemplar's form about these topics, even if it has no answer: that may be the truth."""
-    for exemplar in exemplars:
-        if len(set(entities(exemplar.draft))) <= len(topics):
-            yield from (resolved(ranker.kb, form) for form in copies(exemplar, question, topics))
+    kb, shown = walker.graph, [paths_of(example.draft) for example in examples]
+    fitting = (e for e in examples if len(set(entities(e.draft))) <= len(topics))
+    copied = dict.fromkeys(form for e in fitting for form in copies(e, question, topics))
+    forms = [uncounted(resolved(kb, form)) for form in copied]
+    hops = range(1, 1 + max([2, *(len(as_path(path)) for paths in shown for path in paths)]))
+    starts = [meanings(kb, topic.name) for topic in topics[:2]]
+    paths, budget_hit = walker.paths(starts[0] if starts else [], hops, Limits.candidates)
+    forms += filter(walker.is_meant, paths)
+    if len(starts) == 2 and any(len(paths) == 2 for paths in shown):
+        sides = ([path for start in some for path in walker.extend(start)] for some in starts)
+        forms += filter(walker.size, [And(*pair) for pair in product(*sides)][: Limits.candidates])
+    return [form for form in dict.fromkeys(forms) if not is_degenerate(form)], budget_hit

@@ -1,74 +1,134 @@
-"""How much of a question's wording a form accounts for.
+"""Which words of a question stand for which relations, by their names and by the examples.
 
 A model must pick one of the forms on offer, so it is often sure of an answer to a question that
-the graph knows nothing about. The words that no example or relation explains give that away.
+the graph knows nothing about. The words that nothing accounts for give that away.
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
+from itertools import pairwise
 
+import numpy as np
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-from icl_utils.kbqa.forms.tree import (
-    Class,
-    Comparison,
-    CountOf,
-    Form,
-    Relation,
-    Superlative,
-    steps,
-    walk,
-)
-from icl_utils.kbqa.graph.retrieval import terms
-from icl_utils.kbqa.graph.vocabulary import Vocabulary
+from icl_utils.kbqa.forms.tree import Class, Form, Relation, relations, shape, steps, walk
+from icl_utils.kbqa.graph.graph import Graph
+from icl_utils.kbqa.graph.names import words
+from icl_utils.kbqa.graph.retrieval import Embedder, embedded, terms
 from icl_utils.kbqa.method.questions import Question
 from icl_utils.kbqa.method.topics import mask
 
-_SMALL_WORDS = frozenset(terms(" ".join([*ENGLISH_STOP_WORDS, "did does s"])))
-_SMALL, _BENEFIT = 0.2, 0.5  # a small word's weight, and the benefit of the doubt, in words
+_AGAIN = {"same", "also", "else", "other", "share", "shares", "shared", "common", "co", "fellow"}
+_ASKING = "did does s d t list tell know like let want need look looking say number count x"
+_SMALL = {*ENGLISH_STOP_WORDS, *_ASKING.split(), *_AGAIN} - {"when", "where"}
+_UNRELATED, _SYNONYM = 0.3, 0.8  # the cosines between which two words go from unlike to alike
+_USUALLY = 0.6  # a word stands for no relation that a smaller share of its examples has
+_stem = lru_cache(maxsize=10_000)(lambda word: "".join(terms(word)))
 
 
-def _parts(form: Form) -> frozenset[str]:
-    """What a word may stand for: the form's relations, classes and operators."""
-    found = {"COUNT"} if isinstance(form, CountOf) else set()
-    for part in walk(form):
-        if isinstance(part, Relation | Class):
-            found.add(part.id)
-        elif isinstance(part, Superlative | Comparison):
-            found.add(part.operator)
-    return frozenset(found)
+def content(text: str) -> list[str]:
+    return [word for word in words(text) if word not in _SMALL]
+
+
+def _parts(form: Form) -> list[str]:
+    """What a word may stand for, from the entity outwards."""
+    return [*relations(form)[::-1], *(part.id for part in walk(form) if isinstance(part, Class))]
+
+
+def _sharpened(scores: np.ndarray) -> np.ndarray:
+    """An encoder finds "actor" rather like "director", so each row's best match takes most."""
+    return scores * (scores / scores.max(1, keepdims=True, initial=1e-9)) ** 4
 
 
 class Cues:
-    def __init__(self, vocabulary: Vocabulary, examples: Sequence[Question]) -> None:
-        self.vocabulary = vocabulary
-        self.uses: dict[str, set[frozenset[str]]] = {}
-        self.steps: dict[str, set[Relation]] = {}
-        self.shown = {step for example in examples for step in steps(example.draft)}
-        for example in examples:
-            for word in terms(mask(example)):
-                self.steps.setdefault(word, set()).update(steps(example.draft))
-                self.uses.setdefault(word, set()).add(_parts(example.draft))
+    def __init__(self, kb: Graph, examples: Sequence[Question], encoder: Embedder | None) -> None:
+        self.kb, self.examples, self.encoder = kb, examples, encoder
+        self.shapes = {shape(example.draft) for example in examples}
+        self.classes = kb.labels(kb.class_index.ids)
+        said = [content(mask(example)) for example in examples]
+        self.known = sorted({word for own in said for word in own})
+        self.ids = sorted({id for example in examples for id in _parts(example.draft)})
+        has = np.array([np.isin(self.ids, _parts(e.draft)) for e in examples], float)
+        says = np.array([_same(self.known, own).any(1) for own in said], float).T
+        uses, named = says.sum(1, keepdims=True), self._named(self.known, self.ids)
+        links = usual = ((says @ has / uses - _USUALLY) / (1 - _USUALLY)).clip(0)
+        # Of the relations that a word goes with, it stands for the one that has no other word.
+        for _ in range(4):
+            odds = links * (says @ (has / (0.3 + says.T @ links))) * np.exp(3 * named)
+            links = usual * odds / odds.max(1, keepdims=True, initial=1e-9)
+        borne_out = np.minimum(1, (says @ has + 1) / (uses + 1) / 0.8) ** 3
+        self.links = _sharpened(np.maximum(links * (uses + 1) / (uses + 1.5), named * borne_out))
 
-    def coverage(self, wording: str, form: Form) -> float:
-        """The share of the words that name a part of the form, or go with one in the examples."""
-        parts, explained, unexplained = _parts(form), _BENEFIT, 0.0
-        own = {word for id in parts for word in terms(self.vocabulary.gloss(id))}
-        for word in set(terms(wording)) - {"x"}:
-            uses = self.uses.get(word, set())
-            common = frozenset.intersection(*uses) if uses else frozenset()
-            weight = _SMALL if word in _SMALL_WORDS or word.isdigit() else 1.0
-            if common & parts and word not in own and self._turned(word, form):
-                explained += weight / 2
-                unexplained += weight / 2
-            elif word in own or common & parts:
-                explained += weight
-            elif any(use <= parts for use in uses):  # it goes with other forms too
-                explained += weight * _SMALL
-            elif common or not uses:
-                unexplained += weight
-        return explained / (explained + unexplained)
+    def is_usual(self, name: str) -> bool:
+        """Whether a name in a question is more likely just part of its wording."""
+        return name[1:].islower() and _same(content(name), self.known).any(1).all()
 
-    def _turned(self, word: str, form: Form) -> bool:
-        """Whether the examples ask this form's way round, and keep the word for the other way."""
-        own, seen = set(steps(form)), self.steps[word]
-        return not own & seen and any(step.flipped() in seen for step in own & self.shown)
+    def name(self, id: str) -> list[str]:
+        """The words that a relation, or its inverse, goes by."""
+        ends = (Relation(id, True), self.kb.forwards(Relation(id)))
+        arrivals = [self.kb.vocabulary.ends(step)[1] for step in ends if step.reverse]
+        return words(" ".join([*arrivals, id * (id in self.kb.vocabulary.roles)]))
+
+    def _alike(self, ours: list[str], theirs: list[str]) -> np.ndarray:
+        if not (self.encoder and ours and theirs):
+            return _same(ours, theirs).astype(float)
+        vectors = embedded(self.encoder, ours + theirs)
+        # To an English encoder, all words in an unknown script are the same.
+        vectors *= np.c_[[w.isascii() for w in ours + theirs] / np.linalg.norm(vectors, axis=1)]
+        cosines = vectors[: len(ours)] @ vectors[len(ours) :].T
+        alike = ((cosines - _UNRELATED) / (_SYNONYM - _UNRELATED)).clip(0, 1)
+        return np.maximum(_same(ours, theirs), alike)
+
+    def _named(self, said: list[str], ids: list[str]) -> np.ndarray:
+        names = (content(" ".join(self.name(id))) for id in ids)
+        columns = [self._alike(said, name).max(1, initial=0) for name in names]
+        return _sharpened(np.reshape(columns, (len(ids), len(said))).T)
+
+    def merits(self, wording: str, forms: Sequence[Form]) -> tuple[np.ndarray, float]:
+        """How well each form accounts for a wording, in nats, and how foreign its oddest word is.
+
+        The weights are a logistic fit to the dev questions of benchmarks/kbqa_ask.py, rounded.
+        """
+        every, said = words(wording), content(wording)
+        ids = list(dict.fromkeys([*self.ids, *(id for form in forms for id in _parts(form))]))
+        like, cues = self._alike(said, self.known), self._named(said, ids)
+        known = like.max(1, keepdims=True, initial=0) == 1
+        like, cues = np.where(known, like == 1, _sharpened(like)), np.where(known, cues == 1, cues)
+        learnt = (like[:, :, None] * self.links).max(1, initial=0)
+        cues = _sharpened(np.maximum(cues, np.pad(learnt, [(0, 0), (0, len(ids) - len(self.ids))])))
+        idle = (like * (1 - self.links.max(1, initial=0))).max(1, initial=0)
+        # Steps are named outwards from the entity: "b of a of X", "X's a's b", "b of X's a".
+        places = np.flatnonzero([word not in _SMALL for word in every])
+        places -= every.index("x") if "x" in every else 0
+        orders = [np.argsort(abs(places), kind="stable"), np.lexsort((abs(places), places < 0))]
+        again = not _AGAIN.isdisjoint(every)  # as in "films with the same director"
+
+        def merit(form: Form) -> float:
+            own = cues[:, [ids.index(id) for id in _parts(form)]]
+            taken, turns = own.max(1, initial=0), [*pairwise(steps(form))]
+            back = [a == self.kb.forwards(b.flipped()) for a, b in turns]
+            # Out by one relation and back by another is seldom meant, unless an example does it.
+            astray = sum(b.reverse > a.reverse and a.id != b.id for a, b in turns)
+            return float(
+                2 * max(_in_order(own[order]) for order in orders)
+                - 0.75 * own.shape[1]
+                - 2.5 * (cues.max(1, initial=0) - taken).sum()  # words that mean something else
+                - 3 * (1 - np.maximum(taken, idle))[:1].sum()  # the first word is what is asked for
+                + 3.5 * (again and any(back))
+                - 4.5 * (astray and shape(form) not in self.shapes)
+            )
+
+        foreign = (1 - np.hstack([like, cues]).max(1, initial=0)).max(initial=0)
+        return np.array([*map(merit, forms)]), foreign
+
+
+def _same(ours: list[str], theirs: list[str]) -> np.ndarray:
+    return np.equal.outer(*(np.array([_stem(w) for w in some], str) for some in (ours, theirs)))
+
+
+def _in_order(cues: np.ndarray) -> float:
+    """The best sum of cues [word, step], where later steps take later words."""
+    best = np.zeros(cues.shape[1] + 1)
+    for word in cues:
+        best[1:] = np.maximum.accumulate(np.maximum(best[1:], best[:-1] + word))
+    return float(best[-1])

@@ -3,7 +3,7 @@
 import ast
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -22,6 +22,7 @@ from icl_utils.kbqa.graph.names import name_key
 from icl_utils.kbqa.method.finding import FormFinder, GoldAnswers, best_exclusion
 from icl_utils.kbqa.method.kb import KnowledgeBase
 from icl_utils.kbqa.method.questions import MAX_QUESTION, Question
+from icl_utils.kbqa.method.topics import mask
 
 QuestionTable: TypeAlias = str | Path | pd.DataFrame | Iterable[Mapping[str, Any] | Sequence[Any]]
 _QUESTION = ("question", "questions")
@@ -40,6 +41,16 @@ class Examples:
     exclude_topic: Exclusion
     rivals: Mapping[str, tuple[Form, ...]]  # the forms that are as good, by question id
     notices: list[str]
+
+    def settled(self, kb: KnowledgeBase, merits: Callable[[str, list[Form]], Any]) -> "Examples":
+        """Of the forms that are as good, each question takes the one that suits its wording."""
+        questions, rivals = list(self.questions), {}
+        for i, q in enumerate(questions):
+            if q.form and (others := self.rivals.get(q.id)):
+                forms = [q.form, *others]
+                questions[i] = _with_form(q, forms.pop(merits(mask(q), forms).argmax()), kb)
+                rivals[q.id] = tuple(forms)
+        return replace(self, questions=questions, rivals=rivals)
 
     def table(self) -> pd.DataFrame:
         """To be saved, corrected and read again."""
@@ -100,7 +111,7 @@ def with_forms(
         f"{what}: {text} for {len(ids):,} of {len(questions):,} questions ({rows(ids)}){then}."
         for ids, text, then in (
             (none, "no logical form returns the answers", ""),
-            (list(rivals), "several logical forms are as good", "; the simplest is used"),
+            (list(rivals), "several logical forms are as good", "; the likeliest is used"),
         )
         if ids
     ]

@@ -20,7 +20,6 @@ from icl_utils.kbqa.graph.graph import Graph
 from icl_utils.kbqa.graph.names import folded
 from icl_utils.kbqa.graph.retrieval import bm25, phrases, terms
 from icl_utils.kbqa.graph.walks import Walk
-from icl_utils.kbqa.method.binder import Limits
 from icl_utils.kbqa.method.questions import Question
 from icl_utils.kbqa.method.topics import Topic, find_topics, masked, meanings
 from icl_utils.lm.progress import loop_bar
@@ -88,14 +87,13 @@ class FormFinder:
         """Every form within reach that returns exactly the question's answers."""
         gold = GoldAnswers(self.kb, question.answers[0])
         walker = Walk(self.kb, self.exclude_topic, twins=False)
-        deadline = time.monotonic() + Limits().seconds
         paths = {
-            topic: walker.paths(meanings(self.kb, topic.name), self.hops, _PATIENCE, deadline)[0]
+            topic: walker.paths(meanings(self.kb, topic.name), self.hops, _PATIENCE)[0]
             for topic in find_topics(self.kb, question.text)[:_TOPICS]
         }
         found = []
         for fit in self._likely(walker, paths, gold):
-            if time.monotonic() > deadline:
+            if time.monotonic() > walker.deadline:
                 break
             if gold.are(self.kb.execute(fit.form, self.exclude_topic)):
                 found.append(fit)

@@ -3,7 +3,6 @@
 A small model seldom writes a whole form rightly, but it can tell which of a few fits a question.
 """
 
-import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -63,20 +62,16 @@ class PathRanker:
         ids = self.kb.entities_like(name)[: self.limits.entities]
         if f"[{name}]" in question:  # brackets hold an exact name
             ids = [id for id in ids if id in self.kb.named(name)] or ids
+        starts, limits = [self.kb.entity(id) for id in ids], self.limits
         try:
-            found, budget_hit = self.explore([self.kb.entity(id) for id in ids])
+            walk = Walk(self.kb, self.exclude_topic, seconds=limits.seconds)
+            found, budget_hit = walk.paths(starts, self.hops, limits.candidates)
         except QueryFailed as failure:
             return Offer(wording, {}, status_of(failure))
-        forms = self.kb.vocabulary.by_wording(sorted(found, key=self.changes_of_role))
+        forms = self.kb.vocabulary.by_wording(sorted(found, key=self._changes_of_role))
         return Offer(wording, dict(sorted(forms.items())), budget_hit=budget_hit)
 
-    def explore(self, starts: Sequence[Form]) -> tuple[list[Form], bool]:
-        """Every path of the right length from these entities, and whether the budget ran out."""
-        walk = Walk(self.kb, self.exclude_topic)  # indexing is not on the question's clock
-        deadline = time.monotonic() + self.limits.seconds
-        return walk.paths(starts, self.hops, self.limits.candidates, deadline)
-
-    def changes_of_role(self, form: Form) -> int:
+    def _changes_of_role(self, form: Form) -> int:
         """Of paths that read alike, "writer -> movie" means the movies that they wrote."""
         ends = [self.kb.vocabulary.ends(step) for step in as_path(form)]
         return sum(arrival != start for (_, arrival), (start, _) in pairwise(ends))
