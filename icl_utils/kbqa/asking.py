@@ -22,7 +22,7 @@ from icl_utils.kbqa.method.binder import Limits
 from icl_utils.kbqa.method.candidates import candidates, is_degenerate, paths_of, uncounted
 from icl_utils.kbqa.method.copying import resolved
 from icl_utils.kbqa.method.cues import Cues
-from icl_utils.kbqa.method.drafts import ExemplarPool, prompt, write_drafts
+from icl_utils.kbqa.method.drafts import prompt, write_drafts
 from icl_utils.kbqa.method.examples import QuestionTable, read_questions, with_forms, without
 from icl_utils.kbqa.method.kb import KnowledgeBase, Location, open_kb
 from icl_utils.kbqa.method.paths import PathRanker
@@ -134,10 +134,10 @@ class Answerer:
         tried = self._shown[:: -(-len(self._shown) // _TRIED)] if len(self._shown) > 1 else []
         marks = []
         with loop_bar(len(tried), "Trying the examples") as bar:
-            # The model keeps its last prompt, and the later examples are not in it.
-            for example in reversed(tried):
-                others = [other for other in self._shown if other is not example]
-                found = self._answer(example.text, Cues(self.kb, others, self._encoder))
+            for example in tried[::2] + tried[1::2]:
+                cues = Cues(self.kb, [e for e in self._shown if e is not example], self._encoder)
+                # The model is shown the other half, so it reads two prompts and not one for each.
+                found = self._answer(example.text, cues, tried[example in tried[::2] :: 2])
                 if example.form and not found.reason:
                     marks.append((found.confidence, found.answers == self._names(example.form)))
                 bar.update()
@@ -157,7 +157,7 @@ class Answerer:
 
     def answer(self, question: str) -> Answer:
         """Only a dead endpoint or a failing model raises an error."""
-        found = self._answer(plain(question).strip(), self._cues)
+        found = self._answer(plain(question).strip(), self._cues, self._shown)
         # No threshold that the examples could set would refuse it, so they need not be tried.
         sure = self._least is None and found.confidence >= _HIGHEST
         if found.reason or sure or found.confidence >= self.min_confidence:
@@ -167,10 +167,10 @@ class Answerer:
             f"{self.min_confidence:g}. If the graph holds the answer, add an example like it."
         )
 
-    def _answer(self, question: str, cues: Cues) -> Answer:
+    def _answer(self, question: str, cues: Cues, shown: list[Question]) -> Answer:
         found, rule = Answer([], "", "", []), self.examples.exclude_topic
         try:
-            wording, near, chances = self._rank(question, cues, found.notices)
+            wording, near, chances = self._rank(question, cues, shown, found.notices)
             groups: dict[object, list[Form]] = {}  # forms that agree share their probability
             for form in chances:
                 groups.setdefault(frozenset(self.kb.execute(form, rule)) or form, []).append(form)
@@ -190,18 +190,18 @@ class Answerer:
             return found.refused(f"{answering.status_of(failure)}. {failure}")
 
     def _rank(
-        self, question: str, cues: Cues, notices: list[str]
+        self, question: str, cues: Cues, shown: list[Question], notices: list[str]
     ) -> tuple[str, list[Question], dict[Form, float]]:
         """The wording, the nearest examples, and the likeliest forms' probabilities, best first."""
         if not 0 < len(question) <= MAX_QUESTION:
             raise Unanswerable(f"Give a question of 1 to {MAX_QUESTION:,} characters.")
         topics, examples = find_topics(self.kb, question), cues.examples
         topics.sort(key=lambda topic: cues.is_usual(topic.name))  # a graph may have a tag "film"
-        near = ExemplarPool(examples).most_alike(question, topics, _SHOTS // 2)
+        near = cues.pool.most_alike(question, topics, _SHOTS // 2)
         if not topics and all(entities(example.draft) for example in near):
             raise Unanswerable(_NO_TOPIC)
         wording = masked(question, topics[: len(set(entities(near[0].draft)))])
-        same = [shape(uncounted(e.draft)) for e in examples if words(mask(e)) == words(wording)]
+        same = [shape(uncounted(e.draft)) for e in near if words(mask(e)) == words(wording)]
         walker = Walk(self.kb, self.examples.exclude_topic, twins=False)
         forms, budget_hit = candidates(walker, near if same else examples, question, topics)
         if budget_hit:
@@ -223,9 +223,12 @@ class Answerer:
         if not scoring:
             total += np.log([drafted.count(form) / _VOTES for form in short]) - 2
         elif not same:
-            total += self._scores(wording, examples, list(short))
+            total += self._scores(wording, shown, list(short))
         chances = softmax([*total, _NONE + _FOREIGN * foreign]).tolist()
-        return wording, near, dict(Counter(dict(zip(short, chances, strict=False))).most_common())
+        ranked = dict(Counter(dict(zip(short, chances, strict=False))).most_common())
+        if objection := scope.objection(cues, question, topics, next(iter(ranked)), chosen=True):
+            raise Unanswerable(objection)
+        return wording, near, ranked
 
     def _scores(self, wording: str, examples: Sequence[Question], forms: list[Form]) -> np.ndarray:
         """All questions share their examples, so the model reads those once: one of each form."""

@@ -25,7 +25,8 @@ ServerThreads = 4
 ResultSetMaxRows = {cap}
 MaxQueryExecutionTime = 20
 """
-GRAPHS = {name: f"{name}.ttl" for name in ("ships", "freebase", "library")} | {"table": "films.txt"}
+RDF = ("ships", "freebase", "library", "works")
+GRAPHS = {name: f"{name}.ttl" for name in RDF} | {"table": "films.txt"}
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -58,7 +59,7 @@ def virtuoso(program, free_port, tmp_path_factory):
     (folder / "many.ttl").write_text(many)
     table = table_quads(list(read_triples(HERE / GRAPHS["table"], [])))
     ox.serialize(table, folder / "table.ttl", ox.RdfFormat.N_TRIPLES)
-    for name in ("ships", "freebase", "library"):
+    for name in RDF:
         (folder / f"{name}.ttl").write_bytes((HERE / GRAPHS[name]).read_bytes())
     names, log = [*GRAPHS, "many"], folder / "log"
     command = [server, "+foreground", "+configfile", "virtuoso.ini"]

@@ -31,7 +31,7 @@ def test_an_answer_comes_with_its_form_query_and_runners_up(lm):
     found = ask("who wrote salt road?", LIBRARY, EXAMPLES, lm)
     assert (found.answers, found.form) == (["Ida Marsh"], "(JOIN (R author) b1)")
     assert open_kb(LIBRARY).select(found.sparql)[0][0].value.endswith("/p1")
-    assert ["travel"] in [reading.answers for reading in found.runners_up]
+    assert ["Low Tide"] in [reading.answers for reading in found.runners_up]
     assert 1 >= found.confidence > found.runners_up[0].confidence > 0
 
 
@@ -75,6 +75,99 @@ def test_other_forms_are_drafted_and_degenerate_ones_dropped(scripted, abilities
     assert twice not in [found.form, *(reading.form for reading in found.runners_up)]
 
 
+WORKS = [
+    ("which books were written by Tom Vale?", "Moss|Far Bell"),
+    ("which books were written by Eva Lind?", "Dew"),
+    ("who wrote Moss?", "Tom Vale"),
+    ("who wrote Dew?", "Eva Lind"),
+    ("where was Tom Vale born?", "Lima"),
+]
+
+
+@pytest.fixture(scope="module")
+def works(graphs, scripted):
+    """A model that is sure of anything, and no threshold: only the question's words can refuse."""
+    sure = scripted(score=lambda _, options: [0] * len(options))
+    return Answerer(graphs["works"], WORKS, sure, min_confidence=0, encoder=None)
+
+
+@pytest.mark.parametrize(
+    ("question", "answers"),
+    [
+        ("which books were written by Ann Reed?", ["Not Yet", "Red Ice", "Salt"]),
+        ("which novels were written by Ann Reed?", ["Not Yet", "Red Ice"]),
+        ("how many books were written by Ann Reed?", ["3"]),
+        ("how many novels were written by Ann Reed?", ["2"]),
+        ("how many pages does Salt have?", ["120"]),
+        ("who wrote Not Yet?", ["Ann Reed"]),
+        ("who wrote the novel Red Ice?", ["Ann Reed"]),
+        ("what is the first name of Ann Reed?", ["Ann"]),
+        ("where was the one who wrote Salt born?", ["Oslo"]),
+    ],
+)
+def test_kinds_of_question_that_are_answered(works, question, answers):
+    assert works.answer(question).answers == answers
+
+
+@pytest.mark.parametrize(
+    ("question", "reason"),
+    [
+        ("which books were not written by Ann Reed?", "'not' asks for a negation"),
+        ("which books weren’t written by Ann Reed?", "a negation"),
+        ("which is the longest book written by Ann Reed?", "a superlative"),
+        ("which books written by Ann Reed have more than 200 pages?", "a comparison"),
+        ("which books were written by Ann Reed in 1999?", "a condition on a value"),
+        ("what is the average pages of books written by Ann Reed?", "an average"),
+        ("how many pages do the books written by Ann Reed have?", "a count or for a sum"),
+        ("was Salt written by Tom Vale?", "a yes or a no"),
+        ("which books were written by Ann Reed or Tom Vale?", "a union"),
+        ("who wrote Salt and where was she born?", "two things at once"),
+        ("why was Salt written?", "a reason"),
+        ("which books at Owl Press were written by Ann Reed?", "also names"),
+        ("when was Ann Reed born?", "another kind of thing"),
+        ("where was Eva Lind born?", "no answer"),
+        ("which thrillers were written by Tom Vale?", "no answer"),
+    ],
+)
+def test_no_other_question_is_answered(works, question, reason):
+    found = works.answer(question)
+    assert not found.answers and reason in found.reason
+
+
+def test_a_name_in_lower_case_is_not_ignored(lm):
+    found = Answerer(LIBRARY, EXAMPLES, lm, encoder=None).answer("what poetry did Ida Marsh write?")
+    assert "also names 'poetry'" in found.reason
+
+
+def test_an_example_teaches_its_own_word_and_not_the_opposite(graphs, works):
+    longest = {
+        "question": "which is the longest book written by Tom Vale?",
+        "logical_form": "(ARGMAX (JOIN (R wrote) [Tom Vale]) pages)",
+    }
+    plain = [{"question": question, "answers": answers} for question, answers in WORKS]
+    answer = Answerer(works.kb, [longest, *plain], works.lm, min_confidence=0, encoder=None).answer
+    assert answer("which is the longest book written by Ann Reed?").answers == ["Not Yet"]
+    assert "superlative" in answer("which is the shortest book written by Ann Reed?").reason
+    assert len(answer("which is a book written by Ann Reed?").answers) == 3
+
+
+def test_the_threshold_rises_above_what_was_wrong_among_the_examples(scripted, tmp_path):
+    (graph := tmp_path / "g.txt").write_text(
+        "".join(f"P{n}|a|A{n}\nP{n}|b|B{n}\n" for n in range(5))
+    )
+    lm = scripted(score=lambda _, options: [0] * len(options))
+    agreed = [(f"what goes with P{n}", f"A{n}") for n in range(4)]
+    assert Answerer(graph, agreed, lm, encoder=None).trial == (0.5, 4, 4, 0)
+    mixed = Answerer(graph, [*agreed, ("what goes with P4", "B4")], lm, encoder=None)
+    assert mixed.trial == (0.9, 5, 4, 1) and mixed.min_confidence == 0.9
+
+
+def test_a_missing_encoder_is_a_notice(lm, tmp_path):
+    answerer = Answerer(LIBRARY, EXAMPLES, lm, encoder=str(tmp_path))
+    assert "Synonyms will be missed" in answerer.notices[-1]
+    assert answerer.answer("who wrote Salt Road?").answers == ["Ida Marsh"]
+
+
 def test_everything_is_checked_before_the_model_is_loaded(tmp_path):
     for arguments, message in [
         (("q", tmp_path / "none.ttl", EXAMPLES), "no file"),
@@ -110,7 +203,8 @@ def test_a_file_of_questions(run, capsys):
     assert first["answers"] == ["Ben Roe", "Ida Marsh"] and first["right"] and second["reason"]
     table = pd.read_csv("a.csv")
     assert (table.answers[0], table.question[1]) == ("Ben Roe|Ida Marsh", "'=1+1")
-    assert "1 of 2 questions were answered" in capsys.readouterr().err
+    told = capsys.readouterr().err
+    assert "1 of 2 questions were answered" in told and "Each of 2 examples was asked" in told
 
 
 def test_a_file_may_hold_only_questions(run, capsys):
@@ -185,4 +279,6 @@ def test_the_manuals_example_on_a_real_model(tmp_path):
     assert '"What did Jane Austen write?"' in page
     assert answerer.answer("What did Jane Austen write?").answers == ["Emma", "Persuasion"]
     assert answerer.answer("Who wrote Ulysses?").answers == ["James Joyce"]
+    assert answerer.answer("list the books by Jane Austen").answers == ["Emma", "Persuasion"]
+    assert not answerer.answer("what is the price of Emma?").answers
     assert not answerer.answer("when did Persuasion come out?").answers

@@ -109,3 +109,17 @@ def test_each_rule_for_excluding_the_topic(graphs):
 def test_labels_prefer_english(graphs):
     found = graphs["ships"].labels(["tern", "gull", "c1", "88.1 m"])
     assert found == {"tern": "Tern", "gull": "Gull", "c1": "c1", "88.1 m": "88.1 m"}
+
+
+def test_a_class_has_the_members_of_its_subclasses(graphs):
+    kb, hers = graphs["works"], "(JOIN written_by [Ann Reed])"
+    assert kb.execute(f"(AND Book {hers})") == {"b1", "b2", "b3"}
+    assert kb.execute(f"(AND Novel {hers})") == {"b2", "b3"}
+    assert kb.execute(f"(COUNT (AND Volume {hers}))") == {"3"}
+
+
+def test_a_malformed_form_is_shown_one_that_this_graph_answers(graphs):
+    with pytest.raises(UserError) as error:
+        graphs["works"].execute("who wrote Salt")
+    example = str(error.value).partition("as in ")[2].rpartition(", at")[0]
+    assert graphs["works"].execute(example) in ({"oslo"}, {"lima"})

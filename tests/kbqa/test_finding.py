@@ -63,6 +63,26 @@ def test_examples_with_no_form_or_several_are_reported(family):
     ]
 
 
+def test_a_fact_that_is_stored_both_ways_is_one_relation(tmp_path):
+    facts = (f"{who}|works_in|Sales\nSales|staff|{who}\n" for who in ("Ann", "Bob"))
+    (file := tmp_path / "g.txt").write_text("".join(facts))
+    examples = found(
+        open_kb(file), ("where does Ann work?", "Sales"), ("who is in Sales", "Ann|Bob")
+    )
+    forms = [str(question.form) for question in examples.questions]
+    assert forms == ["(JOIN (R works_in) [Ann])", "(JOIN (R staff) [Sales])"]
+    assert not examples.rivals
+
+
+def test_a_path_does_not_pass_from_a_year_to_a_film_of_that_name(tmp_path):
+    facts = "".join(f"F{n}|year|{1980 + n}\nF{n}|by|D{n}\n" for n in range(20))
+    more = "1984|by|Rad\n1984|year|1956\nF4|remade_as|F99\nF99|by|Rad\nF99|year|2020\n"
+    (file := tmp_path / "g.txt").write_text(facts + more)
+    examples = found(open_kb(file), ("who is behind the new F4", "Rad"))
+    assert str(examples.questions[0].form) == "(JOIN (R by) (JOIN (R remade_as) [F4]))"
+    assert not examples.rivals
+
+
 def test_answers_may_include_the_topic(family):
     assert found(family, ("who is from where Ann is", "Ann|Bob")).exclude_topic == "never"
 

@@ -11,10 +11,12 @@ from itertools import pairwise
 import numpy as np
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
+from icl_utils.kbqa.forms.conventions import local_name
 from icl_utils.kbqa.forms.tree import Class, Form, Relation, relations, shape, steps, walk
 from icl_utils.kbqa.graph.graph import Graph
 from icl_utils.kbqa.graph.names import words
 from icl_utils.kbqa.graph.retrieval import Embedder, embedded, terms
+from icl_utils.kbqa.method.drafts import ExemplarPool
 from icl_utils.kbqa.method.questions import Question
 from icl_utils.kbqa.method.topics import mask
 
@@ -44,8 +46,10 @@ class Cues:
     def __init__(self, kb: Graph, examples: Sequence[Question], encoder: Embedder | None) -> None:
         self.kb, self.examples, self.encoder = kb, examples, encoder
         self.shapes = {shape(example.draft) for example in examples}
-        self.classes = kb.labels(kb.class_index.ids)
-        said = [content(mask(example)) for example in examples]
+        self.classes = {id: local_name(x) for id, x in kb.labels(kb.class_index.ids).items()}
+        self.kinds = [name.lower() for name in self.classes.values() if name.isalpha()]
+        self.pool, self.wordings = ExemplarPool(examples), list(map(mask, examples))
+        said = list(map(content, self.wordings))
         self.known = sorted({word for own in said for word in own})
         self.ids = sorted({id for example in examples for id in _parts(example.draft)})
         has = np.array([np.isin(self.ids, _parts(e.draft)) for e in examples], float)
@@ -61,7 +65,7 @@ class Cues:
 
     def is_usual(self, name: str) -> bool:
         """Whether a name in a question is more likely just part of its wording."""
-        return name[1:].islower() and _same(content(name), self.known).any(1).all()
+        return name[1:].islower() and _same(content(name), self.known + self.kinds).any(1).all()
 
     def name(self, id: str) -> list[str]:
         """The words that a relation, or its inverse, goes by."""
@@ -96,7 +100,8 @@ class Cues:
         like, cues = np.where(known, like == 1, _sharpened(like)), np.where(known, cues == 1, cues)
         learnt = (like[:, :, None] * self.links).max(1, initial=0)
         cues = _sharpened(np.maximum(cues, np.pad(learnt, [(0, 0), (0, len(ids) - len(self.ids))])))
-        idle = (like * (1 - self.links.max(1, initial=0))).max(1, initial=0)
+        idle = np.c_[like * (1 - self.links.max(1, initial=0)), _same(said, self.kinds)]
+        idle = idle.max(1, initial=0)  # such as "book", which is in questions of every kind
         # Steps are named outwards from the entity: "b of a of X", "X's a's b", "b of X's a".
         places = np.flatnonzero([word not in _SMALL for word in every])
         places -= every.index("x") if "x" in every else 0
@@ -114,11 +119,11 @@ class Cues:
                 - 0.75 * own.shape[1]
                 - 2.5 * (cues.max(1, initial=0) - taken).sum()  # words that mean something else
                 - 3 * (1 - np.maximum(taken, idle))[:1].sum()  # the first word is what is asked for
-                + 3.5 * (again and any(back))
+                + any(back) * (3.5 if again else -1.0 * (shape(form) not in self.shapes))
                 - 4.5 * (astray and shape(form) not in self.shapes)
             )
 
-        foreign = (1 - np.hstack([like, cues]).max(1, initial=0)).max(initial=0)
+        foreign = (1 - np.c_[like, cues, idle].max(1, initial=0)).max(initial=0)
         return np.array([*map(merit, forms)]), foreign
 
 

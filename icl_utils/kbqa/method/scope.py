@@ -5,13 +5,12 @@ from collections.abc import Collection, Sequence
 from functools import lru_cache
 
 from icl_utils.kbqa.forms import tree
-from icl_utils.kbqa.forms.conventions import local_name
 from icl_utils.kbqa.forms.values import as_number
 from icl_utils.kbqa.graph.retrieval import terms
 from icl_utils.kbqa.method.candidates import uncounted
 from icl_utils.kbqa.method.cues import Cues, content
 from icl_utils.kbqa.method.questions import Question
-from icl_utils.kbqa.method.topics import Topic, mask, masked
+from icl_utils.kbqa.method.topics import Topic, mask, masked, meanings
 
 _COUNT = "a count"
 _NOT_EST = "inter|for|requ|sugg|cont|harv|pri|prot|arr|hon|inv|earn|conqu|dig|manif|midw|budap"
@@ -50,20 +49,27 @@ def demands(wording: str) -> dict[str, str]:
     }
 
 
+@lru_cache(maxsize=1_024)
 def _operators(form: tree.Form) -> set[object]:
     return {getattr(part, "operator", type(part)) for part in tree.walk(form)} & _OPERATORS
 
 
-def objection(cues: Cues, question: str, topics: Sequence[Topic], form: tree.Form) -> str:
-    """What the question asks for and the form leaves out, or the other way round."""
+def objection(
+    cues: Cues, question: str, topics: Sequence[Topic], form: tree.Form, chosen: bool = False
+) -> str:
+    """What the question asks for and the form leaves out, or the other way round.
+
+    The checks that need queries are made only for the form that is `chosen`.
+    """
     used = len(set(tree.entities(form)))
     asked = demands(masked(question, topics[:used]))
     own = " ".join([str(form), *(cues.kb.vocabulary.gloss(id) for id in tree.relations(form))])
     own_terms, operators = set(terms(own)) - {"and"}, _operators(form)
     alike = [
-        demands(mask(example))
-        for example in cues.examples
-        if _operators(example.draft) == operators
+        demands(wording)
+        for example, wording in zip(cues.examples, cues.wordings, strict=True)
+        if (asked or operators)
+        and _operators(example.draft) == operators
         and (operators or tree.steps(example.draft)[:1] == tree.steps(form)[:1])
     ]
     for word, kind in asked.items():
@@ -72,8 +78,18 @@ def objection(cues: Cues, question: str, topics: Sequence[Topic], form: tree.For
     if operators - {tree.And} and not asked and all(alike):
         return "no example shows a form for it."
     for topic in topics[used:]:
-        if not (cues.is_usual(topic.name) or {*terms(" ".join(content(topic.name)))} <= own_terms):
-            return f"it also names {topic.name!r}, and no example shows how to use a second name."
+        named = {*terms(" ".join(content(topic.name)))}
+        if cues.is_usual(topic.name) or named <= own_terms:
+            continue
+        # Many a common word is also a name. Such a one is meant if it is linked to an answer.
+        if topic.name.isalpha() and topic.name[topic.start == 0 :].islower():
+            start = [*meanings(cues.kb, topic.name), tree.Name(topic.name)][0]
+            linked = (tree.And(form, tree.Join(s, start)) for s in cues.kb.steps_from(start))
+            if f"[{topic.name}]" not in question and not (
+                chosen and any(map(cues.kb.has_members, linked))
+            ):
+                continue
+        return f"it also names {topic.name!r}, and no example shows how to use a second name."
     return ""
 
 
@@ -81,7 +97,7 @@ def narrowed(cues: Cues, wording: str, form: tree.Form) -> tree.Form:
     """Only the novels, if the question names that class, and not as a step on the way to them."""
     kb, said = cues.kb, set(terms(wording)) - {"x"}
     for id, label in cues.classes.items():
-        if said >= {*terms(local_name(label))} > set() and kb.classes_of(form):
+        if said >= {*terms(label)} > set() and kb.classes_of(form):
             passed = (part.target for part in tree.walk(form) if isinstance(part, tree.Join))
             fewer = tree.And(tree.Class(id), form)
             if all(id not in kb.classes_of(part) for part in passed):
