@@ -68,6 +68,13 @@ def test_gold_drafts_answer_a_users_own_questions(toys):
         assert (row["exact"], row["em"], row["answers"]) == (1, 1, f"{trait} of {toy}")
 
 
+def test_a_random_path_is_right_as_often_as_chance_has_it(toys):
+    trial = trial_of(load_benchmark(toys), test_size=None)
+    rows = pd.DataFrame(trial.scored("chance", trial.random_paths()))
+    assert set(rows.method) == {"random path"} and rows.coverage.all()
+    assert rows.exact.mean() == pytest.approx(1 / len(TRAITS), abs=0.1)
+
+
 def test_a_name_does_not_make_a_users_graph_a_benchmark(toys):
     assert trial_of(load_benchmark(toys | {"name": "GrailQA"}), shots=None).shots == 5
 

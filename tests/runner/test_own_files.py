@@ -202,7 +202,7 @@ def test_ask_resumes_after_it_is_terminated(model, command, icl_book, tmp_path):
     titles = sorted(
         {line.split("|")[0] for line in (SAMPLE / "books.txt").read_text().splitlines()}
     )
-    questions = [f"who {verb} {title}?" for verb in ("wrote", "published") for title in titles]
+    questions = [f"so who {verb} {title}?" for verb in ("wrote", "published") for title in titles]
     Path(tmp_path, "q.txt").write_text("\n".join(questions))
     ask = ["ask", "--kb", SAMPLE / "books.txt", "--examples", SAMPLE / "questions.csv"]
     ask += ["--model", model, "--questions", "q.txt", "--to", "a.csv"]
