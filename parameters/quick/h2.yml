@@ -5,7 +5,7 @@ datasets: [sst2, ag_news]
 tau_g_only: [AG News, sample-news, DBpedia]
 samples: true
 lengths: [4, 32]
-repeats: 11
+repeats: 10
 test_size: 20
 queries_per_demonstration: 20
 control_repeats: 0

@@ -10,4 +10,4 @@ words_per_order: 200
 test_size: 32
 queries_per_demonstration: 20
 mapping_demonstrations: 2
-once_mappings: 60
+once_mappings: 42
