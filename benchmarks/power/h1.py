@@ -7,9 +7,11 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from hypotheses import Texts, results
+from hypotheses import Texts, results, unlearned
 
 from icl_utils.results import Results
+
+__all__ = ["unlearned", "world"]
 
 
 def world(p: SimpleNamespace, real: bool, random: Any) -> Results:

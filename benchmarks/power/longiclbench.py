@@ -38,7 +38,9 @@ def world(p: SimpleNamespace, real: bool, random: Any) -> Results:
             odds = np.log(skill / (1 - skill)) + random.normal(0, _NOISE, (shape[0], 1))
             # Half of the luck of an answer belongs to its item.
             correct = odds > 1.7 * (ease + random.normal(size=shape)) / np.sqrt(2)
+            wrong = (items + random.integers(1, labels, shape)) % labels
             columns = {"item": items, "gold": items % labels, "position": position}
+            columns["prediction"] = np.where(correct, items % labels, wrong)
             columns = {column: values.ravel() for column, values in columns.items()}
             columns |= {"repeat": np.arange(shape[0]).repeat(shape[1]), "correct": correct.ravel()}
             columns |= {"model": model, "dataset": name, "variant": variant, "rounds": rounds}
@@ -54,6 +56,14 @@ def world(p: SimpleNamespace, real: bool, random: Any) -> Results:
         **fixed, demonstration=lambda t: t["repeat"]
     )
     return Results("simulated", items, models=models, datasets=datasets)
+
+
+def unlearned(items: pd.DataFrame, answerer: str, random: Any) -> pd.DataFrame:
+    """The same rows, with the answers of one that learned nothing. A copy is of the last label."""
+    labels = items.groupby("dataset")["gold"].transform("max") + 1
+    last = items.groupby(["dataset", "repeat"])["position"].transform("idxmax")
+    answer = {"random": random.integers(labels), "constant": 0, "copy": items.gold[last].to_numpy()}
+    return items.assign(prediction=answer[answerer], correct=items.gold == answer[answerer])
 
 
 def _conditions(p: SimpleNamespace, key: str, rounds: list[int]) -> list[tuple[Any, ...]]:

@@ -2,15 +2,16 @@
 
     python benchmarks/power/simulate.py [CHAPTER ...] [--runs 100] [--presets quick gpu]
 
-Each chapter's file here makes up item rows at a preset's sizes, with no effect and with the
-published one. The notebook's own statements then judge them. Finished runs are kept in
---out, so a second call goes on from the first; --table prints what is there.
+Each chapter's file here makes up item rows at a preset's sizes, with no effect, with the published
+one, and from an answerer that learned nothing. The notebook's own statements then judge them.
+Finished runs are kept in --out, so a second call goes on; --table prints what is there.
 """
 
 import argparse
 import ast
 import json
 from collections import Counter, defaultdict
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from types import CodeType, SimpleNamespace
@@ -29,6 +30,8 @@ from icl_utils.runner.project import CHAPTERS, packaged
 from icl_utils.seeds import rng
 
 PRESETS = ["quick", "cpu", "gpu", "paper"]
+ANSWERERS = ["random", "constant", "copy"]  # which take turns
+OF_NO_MODEL = {"regression_learns_pa"}
 
 
 def _names(node: ast.AST, context: type) -> set[str]:
@@ -67,7 +70,7 @@ def all_verdicts(code: CodeType, space: dict[str, Any], results: Results) -> lis
 
 
 def judged(code: CodeType, space: dict[str, Any], results: Results) -> dict[str, str]:
-    """Each claim's headline verdict, for the last model by the first method."""
+    """Each claim's headline verdict, for the last model."""
     made = all_verdicts(code, space, results)
     rows = completed(pd.DataFrame(made)).query("headline and verdict != 'not tested'")
     rows = rows[rows.model == rows.groupby("key").model.transform("last")].drop_duplicates("key")
@@ -75,7 +78,7 @@ def judged(code: CodeType, space: dict[str, Any], results: Results) -> dict[str,
 
 
 def simulate(chapter: str, preset: str, runs: int, out: Path) -> None:
-    world = import_module(chapter.replace("-", "_")).world
+    made_up = import_module(chapter.replace("-", "_"))
     head, claims = claims_of(chapter)
     space: dict[str, Any] = {}
     exec(head, space)
@@ -84,10 +87,9 @@ def simulate(chapter: str, preset: str, runs: int, out: Path) -> None:
     path = out / f"{chapter}.{preset}.jsonl"
     done = len(path.read_text().splitlines()) if path.exists() else 0
     for run in tqdm(range(done, runs), f"{chapter}, {preset}", mininterval=30):
-        found = [
-            judged(claims, space, world(p, real, rng(run, chapter, preset, real)))
-            for real in (False, True)
-        ]
+        none, real = (made_up.world(p, x, rng(run, chapter, preset, x)) for x in (False, True))
+        rows = made_up.unlearned(real.items, ANSWERERS[run % 3], rng(run, chapter, preset))
+        found = [judged(claims, space, world) for world in (none, real, replace(real, items=rows))]
         with path.open("a") as file:
             file.write(json.dumps(found) + "\n")
 
@@ -101,8 +103,10 @@ def table(out: Path) -> str:
         runs = [json.loads(line) for line in path.read_text().splitlines()]
         counts[preset].add(len(runs))
         for key in {key for run in runs for world in run for key in world}:
-            null, real = (Counter(run[world].get(key) for run in runs) for world in (0, 1))
-            false, decided = max(null["holds"], real["fails"]), real["holds"] + real["fails"]
+            null, real, idle = (Counter(run[n].get(key) for run in runs) for n in range(3))
+            unearned = (idle["holds"] + idle["fails"]) * (key not in OF_NO_MODEL)
+            false = max(null["holds"], real["fails"], unearned)
+            decided = real["holds"] + real["fails"]
             percents = (f"{100 * count / len(runs):.0f}" for count in (false, decided))
             cells[key][preset] = "\N{NO-BREAK SPACE}/\N{NO-BREAK SPACE}".join(percents)
     rows = [["Claim", *(f"`{preset}`" for preset in PRESETS)], ["---"] * 5]

@@ -22,6 +22,7 @@ def answers(seed, accuracy, repeats=8, size=20, shares=None, **columns):
         "prediction": np.where(generator.random(len(gold)) < accuracy, gold, guess),
         "gold": gold,
         "repeat": repeat,
+        "demonstration": repeat,
         "mapping": repeat.astype(str),
         "item": np.arange(len(gold)).astype(str),
     }

@@ -28,9 +28,15 @@ def table(seed, demonstrations=6, items=30, skill=0.7, crossed=False):
 
 
 def over_mappings(values, names=None):
-    table = {"value": values, "repeat": range(len(values)), "dataset": "d"}
-    table |= {"words": [name.split(", ") for name in names]} if names else {}
-    return units.mean(pd.DataFrame(table, index=names))
+    numbers = range(len(values))
+    rows = {"share": np.divide(values, 100), "mapping": names or numbers, "dataset": "d"}
+    rows |= dict.fromkeys(["repeat", "demonstration", "item"], numbers)
+    rows = pd.DataFrame(rows | ({"mapping_words": [n.split(", ") for n in names]} if names else {}))
+    rows = rows.assign(_shown=0)
+    whole = stats.mean(rows, "share")
+    return units.mean_over(
+        rows, "mapping", lambda some: 100 * some.set_index("mapping").share, whole
+    )
 
 
 def test_macro_f1_is_scikit_learns_averaged_over_demonstrations():

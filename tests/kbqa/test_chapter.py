@@ -152,7 +152,8 @@ def test_the_notebook_finds_what_an_imitator_does(run_notebook, scripted, toys, 
     sizes = {"repeats": 8, "test_size": 8, "shots": 2, "shot_sweep": [1, 16], "drafts": 1}
     lm = scripted(imitator, abilities=["generate"])
     first = run_notebook("kb-binder", lm, datasets=[toys], live=True, **sizes)
-    assert first.claims.set_index("key").verdict["shots_help"] == "holds"
+    claim = first.claims.set_index("key").loc["shots_help"]  # it gains, but only as a copy does
+    assert (claim.low > 0, claim.verdict) == (True, "inconclusive") and "a copy" in claim.note
     em = first.summary.query("metric == 'em' and main").set_index(["method", "level"])
     retrieved = em.loc["KB-BINDER(1)-R"]
     assert retrieved.value.to_dict() == {"all": 100, "i.i.d.": 100, "zero-shot": 0}
@@ -166,6 +167,9 @@ def test_rows_with_no_keys_get_them_from_their_method(run_notebook, scripted, to
     options = {"datasets": [toys], "test_size": 3, "shots": 2, "shot_sweep": [1]}
     lm = scripted(imitator, score=lambda _, paths: [-len(path) for path in paths])
     today = run_notebook("kb-binder", lm, zero_shot_share=0, **options)
+    today.items = today.items[
+        today.items.variant.isin(["random", "retrieved", "gold", "nearest", "paths"])
+    ]
     keys = ["variant", "protocol", "has_form"]
     found = upgraded(replace(today, items=today.items.drop(columns=keys))).items
     assert found[keys].values.tolist() == today.items[keys].values.tolist()

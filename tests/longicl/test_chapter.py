@@ -91,12 +91,22 @@ def test_a_model_that_reads_only_the_end_is_hurt_by_grouping(study, toy):
     recent = {"m": lambda label, shown, luck: label in shown[-20:]}
     results = study(recent, [toy(LABELS, 20)], variants=["grouped"])
     assert verdict(results, "grouping_hurts") == verdict(results, "late_labels_win") == "holds"
-    grouped = charts.by_position(results.items).table.query("order == 'grouped'")
-    assert grouped["value"].tolist() == [0, 0, 0, 75, 100]
+    grouped = charts.by_position(results.items).table.query("series == 'grouped, free'")
+    assert grouped["value"].tolist() == [0] * 13 + [100] * 7
     table = tables.variants(every_score(results))
     assert table["change"].item() == pytest.approx(-65)
     steady = study({"m": always}, [toy(LABELS, 20)], variants=["grouped"])
     assert verdict(steady, "grouping_hurts") == "not tested"  # both are at the ceiling
+
+
+def test_late_labels_do_not_win_by_being_given_to_every_query(study, toy):
+    """This model reads a scattered prompt well, and answers a grouped one with its last label."""
+    results = study({"m": always}, [toy(LABELS, 20)], variants=["grouped"])
+    items, grouped = results.items, results.items.variant == "grouped"
+    last = items.gold[items[grouped].groupby("demonstration").position.transform("idxmax")]
+    items.loc[grouped, "prediction"] = last.to_numpy()
+    items["correct"] = 1.0 * (items.gold == items.prediction)
+    assert verdict(results, "grouping_hurts") == "holds" != verdict(results, "late_labels_win")
 
 
 def test_length(study, toy):
@@ -202,7 +212,7 @@ def test_the_notebook_finds_what_a_model_that_reads_the_end_does(run_notebook, s
         **sizes | {"datasets": sources, "modes": ["free"], "variants": ["grouped"], "live": True},
     )
     assert results.claims.set_index("key").verdict["grouping_hurts"] == "holds"
-    assert results.answer.startswith("Yes: model 0")
+    assert results.answer.startswith("Yes, at first: model 0")
 
 
 def test_one_dataset_can_have_its_own_sizes(run_notebook, scripted):

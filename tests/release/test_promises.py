@@ -29,11 +29,14 @@ def test_todays_prompts_are_those_that_the_last_release_stored(chapter, run_note
     saved = Path(__file__).with_name("991b53a") / "saved"
     shutil.copytree(saved / "store", tmp_path / "store")
     then = read_results(saved / "results" / chapter)
-    now = run_notebook(chapter, **then.parameters | {"out_dir": str(tmp_path)})
+    # H3's RA now has two demonstrations where it had one, and KB-BINDER has more baselines.
+    now = run_notebook(chapter, **then.parameters | {"out_dir": str(tmp_path), "ra_mappings": 0})
     assert [model["computed_tokens"] for model in now.models.values()] == [0]
     columns = [column for column in then.items if column != "scores"]
-    now = read_results(tmp_path / "results" / chapter)
-    pd.testing.assert_frame_equal(now.items[columns], then.items[columns])
+    now = read_results(tmp_path / "results" / chapter).items[columns]
+    now = now[now.method.isin(then.items.method)] if chapter == "kb-binder" else now
+    kept = then.items.query("experiment != 'composed'")[columns]
+    pd.testing.assert_frame_equal(*(rows.reset_index(drop=True) for rows in (now, kept)))
 
 
 @pytest.mark.parametrize("chapter", CHAPTERS)

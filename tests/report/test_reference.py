@@ -6,6 +6,7 @@ import pytest
 from icl_utils.report import cards, reference
 from icl_utils.report.claims import CLAIMS, not_tested
 from icl_utils.results import Results, read_results
+from icl_utils.results.record import completed
 from icl_utils.results.spreadsheets import read_claims, read_csv, to_csv
 from scripts.keep_reference import KEPT, kept_runs
 
@@ -23,7 +24,7 @@ def folder(tmp_path, monkeypatch):
     run = {"datasets": {"SST-2": {"origin": "published"}}}
     run |= {"conditions": ["length", "share"], "metrics": ["macro_f1"]}
     (h1 / "run.json").write_text(json.dumps(run))
-    theirs = not_tested("ra_improves", "", model="small") | {"verdict": "fails"}
+    theirs = not_tested("ra_improves", "", model="small") | {"verdict": "fails", "headline": True}
     (h1 / "claims.csv").write_text(to_csv(pd.DataFrame([theirs])))
 
 
@@ -42,7 +43,7 @@ def test_scores_stand_beside_the_reference_only_under_the_same_conditions(folder
 
 def test_a_card_marks_the_reference_verdicts(folder):
     def card(key):
-        return cards.card(pd.DataFrame([not_tested(key, "Chapter not run.")]))
+        return cards.card(completed(pd.DataFrame([not_tested(key, "Chapter not run.")])))
 
     assert "Reference run: 1 fails for small" in card("ra_improves")
     assert "Reference run" not in card("ra_above_chance") + card("voting_helps")

@@ -4,33 +4,37 @@ from bs4 import BeautifulSoup
 from icl_utils.report.claims import not_tested
 from icl_utils.report.scorecard import Page, scorecard
 from icl_utils.results import Results
-from icl_utils.results.record import COLUMNS
+from icl_utils.results.record import completed
 
 
-def test_where_methods_disagree_the_papers_comes_first():
-    row = not_tested("linear_beats_icl", "", model="m") | {"headline": True}
-    ours, theirs = {"method": "ours", "verdict": "holds"}, {"method": "raw", "verdict": "fails"}
-    claims = pd.DataFrame([row | ours, row | theirs], columns=COLUMNS)
-    results = Results("h2", claims=claims, models={"m": {}})
-    page = BeautifulSoup(scorecard([Page("h2", "H2", results)]), "html.parser")
-    signs = page.select_one("td.icl-model").get_text()
-    assert signs.index("fails") < signs.index("holds")
-    assert "fails by the paper's method, but holds with ours" in page.get_text()
+def front(raw_verdicts, p=0.001):
+    rows = [
+        not_tested("ra_improves", "", model=model)
+        | {"headline": method != "raw", "method": method, "verdict": verdict, "p": p}
+        for model, raw in raw_verdicts.items()
+        for method, verdict in (("raw", raw), ("calibrated", "holds"))
+    ]
+    models = {model: {} for model in raw_verdicts}
+    results = Results("h1", claims=completed(pd.DataFrame(rows)), models=models)
+    return BeautifulSoup(scorecard([Page("h1", "H1", results)]), "html.parser")
+
+
+def test_the_primary_method_gives_the_sign_and_a_switch_the_papers():
+    page = front({"m": "fails"})
+    assert "holds*" in page.select_one("td .icl-primary").get_text()
+    assert "fails" in page.select_one("td .icl-paper").get_text()
+    assert page.select_one("#icl-paper")
+
+
+def test_the_page_counts_its_tests_and_those_that_survive_their_number():
+    said = front(dict.fromkeys("abc", "holds"), p=0.03).get_text()
+    assert "makes 3 tests" in said and "decides 3. The 0 marked" in said
 
 
 def test_models_on_which_the_methods_disagree_alike_share_a_sentence():
-    found = {"a": "fails", "b": "holds", "c": "fails", "d": "inconclusive"}
-    rows = [
-        not_tested("ra_improves", "", model=model)
-        | {"headline": True, "method": method, "verdict": verdict}
-        for model, raw in found.items()
-        for method, verdict in (("raw", raw), ("calibrated", "holds"))
-    ]
-    claims = pd.DataFrame(rows, columns=COLUMNS)
-    results = Results("h1", claims=claims, models={model: {} for model in found})
-    page = BeautifulSoup(scorecard([Page("h1", "H1", results)]), "html.parser")
+    page = front({"a": "fails", "b": "holds", "c": "fails", "d": "inconclusive"})
     (line,) = page.select("#disagreements + ul li")
     assert line.get_text().endswith(
-        ". For a and c, this fails by the paper's method, but holds after calibration. "
-        "For d, this is inconclusive by the paper's method, but holds after calibration."
+        ". For a and c: fails by the paper's method, holds by “calibrated”. "
+        "For d: inconclusive by the paper's method, holds by “calibrated”."
     )

@@ -7,7 +7,6 @@ from bs4 import BeautifulSoup
 
 from icl_utils.report import latex, markup
 from icl_utils.report.claims import CLAIMS
-from icl_utils.report.scorecard import GLOSSES
 
 TEXTS = [
     r"\input{/etc/x} & 5% $a_b^c$ #1 ~",
@@ -65,5 +64,5 @@ def test_no_heading_promises_an_interval_that_is_not_there():
 
 
 def test_every_published_claim_has_plain_words():
-    assert GLOSSES.keys() == CLAIMS.keys()
-    assert not [g for g in GLOSSES.values() if re.search(r"\b(RA|PA|L|EM|ICL)\b|τ", g["claim"])]
+    glosses = [claim["gloss"] for claim in CLAIMS.values()]
+    assert all(glosses) and not re.search(r"\b(RA|PA|L|EM|ICL)\b|τ", " ".join(glosses))
