@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from transformers import AutoTokenizer
 
-from icl_utils import load_model
+from icl_utils import load_dataset, load_model
 from icl_utils.evidence.scores import NO_MODEL, Scores
 from icl_utils.kbqa.experiment import BinderTrial
 from icl_utils.report.claims import CLAIMS
@@ -52,14 +52,16 @@ def labelled(path, labels):
 
 
 def datasets(chapter, folder):
-    """Each is easy to learn, and is named for a benchmark that some claim asks for."""
+    """Each is named for a benchmark that some claim asks for."""
     if chapter == "longiclbench":
         sizes = {"TacRED": 5, "DialogRE": 6, "Discovery": 12}
         return [
             labelled(folder / f"{k}.csv", [f"l{i}" for i in range(n)]) for k, n in sizes.items()
         ]
     if chapter != "kb-binder":
-        return [labelled(folder / "SST-2.csv", ["negative", "positive"])]
+        reviews = load_dataset("sample-reviews")
+        pd.DataFrame(reviews.train + reviews.test).to_csv(folder / "SST-2.csv", index=False)
+        return [str(folder / "SST-2.csv")]
     pairs = [
         (f"toy {i}", trait) for i in range(40) for trait in ("colour", "size", "maker", "town")
     ]
@@ -95,7 +97,7 @@ def test_no_claim_is_decided(chapter, answerers, run_notebook, tmp_path, monkeyp
         ]
 
     monkeypatch.setattr(BinderTrial, "_questions", some_compositional)
-    monkeypatch.setattr(Scores, "known_as", lambda _, where: where.dataset)
+    monkeypatch.setattr(Scores, "known_as", lambda _, where: where.dataset.removesuffix(".csv"))
     models = list(answerers.values())[: 3 + (chapter == "kb-binder")]
     data = datasets(chapter, tmp_path)
     claims = run_notebook(chapter, *models, datasets=data, **SIZES[chapter]).claims

@@ -88,9 +88,10 @@ def score(
     if over is None:
         return whole
 
+    if measure.name == "macro_f1" and measure.reads:  # all units at once, which is far quicker
+        return units.mean_over(answered(rows), over, partial(stats.macro_f1_by, column=over), whole)
+
     def by_unit(some: pd.DataFrame) -> pd.Series:
-        if measure.name == "macro_f1" and measure.reads:
-            return stats.macro_f1_by(answered(some), over)
         found = {unit: _value(measure.of(own, labels)) for unit, own in some.groupby(over)}
         return pd.Series(found, dtype=float)
 

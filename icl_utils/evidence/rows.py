@@ -18,6 +18,8 @@ from icl_utils.errors import UserError
 OK, INVALID, DOES_NOT_FIT = "ok", "invalid", "does not fit"
 RAW, CALIBRATED, AUROC, TRAINED = "raw", "calibrated", "AUROC", "trained"
 FIRST_TOKEN, GENERATED = "first token", "generated"
+SCHEMA = ["model", "dataset", "repeat", "demonstration", "item", "gold", "prediction"]
+SCHEMA += ["status", "method", "calibrated", "scores"]
 MIN_BATCH = 16  # distinct queries, for a label's mean score to show the model's bias
 
 
@@ -73,9 +75,7 @@ def plain(value: Any) -> Any:
 
 def complete(items: pd.DataFrame, *more: str) -> pd.DataFrame:
     """With every column of the schema and of `more`, also where no row has it."""
-    schema = ("model", "dataset", "repeat", "demonstration", "item", "gold", "prediction")
-    wanted = [*items, *schema, "status", "method", "calibrated", "scores", *more]
-    items = items.reindex(columns=list(dict.fromkeys(wanted)))
+    items = items.reindex(columns=list(dict.fromkeys([*items, *SCHEMA, *more])))
     return items.assign(
         method=items["method"].astype(object).fillna(RAW),
         repeat=items["repeat"].where(items["repeat"].notna(), items["demonstration"]),

@@ -16,6 +16,7 @@ from icl_utils.evidence.rows import (
     CALIBRATED,
     INVALID,
     OK,
+    SCHEMA,
     TRAINED,
     answered,
     plain,
@@ -43,6 +44,8 @@ def score_rows(
     cells: dict[Key, Cell] = {}
     summary = []
     measure = metrics.measure_of(metric)
+    if measure.reads is not None:  # every slice would copy the texts too
+        rows = rows.filter({*SCHEMA, *by, *measure.reads, method, over, f"{over}_words"})
     rows = rows.dropna(subset=[*by, *filter(None, [over])])
     for (model, dataset), run in rows.groupby(["model", "dataset"], sort=False):
         known = labels.get(dataset, ())

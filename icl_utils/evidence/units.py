@@ -31,6 +31,8 @@ def mean_over(
     rows: pd.DataFrame, over: str, by_unit: Callable[[pd.DataFrame], pd.Series], whole: Estimate
 ) -> Estimate:
     """`by_unit` scores each value of the column `over`, and `whole` is the score of all rows."""
+    if rows.empty:
+        return Estimate()
     groups, dataset = rows.groupby(over), rows["dataset"].iloc[0]
     units = pd.DataFrame({"value": by_unit(rows), "repeat": groups["repeat"].min()})
     if (words := f"{over}_words") in rows and rows[words].notna().all():

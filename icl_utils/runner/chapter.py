@@ -169,7 +169,7 @@ class Chapter:
             return found, found.items.get("experiment", pd.Series()).unique().tolist()
 
         found, sources = of(self._current())
-        if not sources:  # perhaps all that it asks for is outdated
+        if not sources and not self._saved:  # perhaps all that it asks for is outdated
             self._experiments.require_current(of(self.results)[1])
         basis = self._basis(sources)
         found = replace(found, basis=basis)
