@@ -28,6 +28,7 @@ _JUPYTER_BOOK = "from jupyter_book.cli.main import main; main()"
 _READING = re.compile(
     r"\.([ct]sv|txt|jsonl?|parquet|xlsx?|nt|ttl)\b|\b(load|open|read)\w*\(|Chapter\("
 )
+_LINK = re.compile(r"\[([^\]]+)\]\(chapters/([^)]+)\.ipynb[^)]*\)")  # the chapter may be left out
 _OF_A_CHAPTER = re.compile(r"chapters/[^/]+\.html|items/[^/]+/(items|prompts)\.(parquet|zip)")
 
 
@@ -74,6 +75,9 @@ def build(
             made = list(pool.map(page, chapters, chapters.values()))
         (book / "_scorecard.html").write_text(scorecard(made), "utf-8")
         _list_chapters(book / "_toc.yml", list(chapters))
+        for path in book.rglob("*.md"):
+            said = _LINK.sub(lambda m: m[0] if m[2] in chapters else m[1], path.read_text("utf-8"))
+            path.write_text(said, "utf-8")
         html = _jupyter_book(book)
         for results in (page.results for page in made if page.results):
             public = results if with_texts else texts.public(results)

@@ -26,7 +26,7 @@ def project(tmp_path_factory, icl_book, tiny):
     for seed, step in enumerate(steps):
         shutil.copytree(tiny(seed=seed, max_position_embeddings=8192), folder / step)
     sizes = ["-p", "repeats", 5, "-p", "test_size", 4, "-p", "models", steps]
-    icl_book("run", *EXAMPLES, *sizes, cwd=folder)
+    assert "WARNING" not in icl_book("run", *EXAMPLES, *sizes, cwd=folder)
     return folder
 
 
@@ -36,7 +36,7 @@ def test_an_example_reaches_the_files_a_figure_and_a_verdict(project, name, visi
     assert claims["measured"].notna().all() and EXAMPLES[name] in set(claims["unit"])
     assert pd.read_csv(project / f"out/results/{name}/summary.csv")["value"].notna().any()
     page = visit(project / f"out/html/chapters/{name}.html")
-    assert page.locator(".icl-claim").count() == claims["key"].nunique()
+    assert page.locator(".icl-claim[id]").count() == claims["key"].nunique()
     assert any(
         f"({EXAMPLES[name]})" in t for t in page.locator(".main-svg text").all_text_contents()
     )

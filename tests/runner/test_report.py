@@ -42,7 +42,7 @@ def test_each_page_draws_its_figures_and_shows_no_debris(out, chapter, visit):
     page = visit(path, width=390)
     panels = page.locator(".icl-panel").count()
     assert 0 < panels == page.locator(".icl-panel .main-svg:first-child").count()
-    assert page.locator(".icl-claim").count() == sum(
+    assert page.locator(".icl-claim[id]").count() == sum(
         claim["chapter"] == chapter for claim in CLAIMS.values()
     )
     assert page.locator(".cell_input:visible, .output.stream, .output.text_plain").count() == 0
