@@ -37,7 +37,8 @@ Model = LanguageModel | str | Callable[[], LanguageModel]
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 _SHOTS, _SHORTLIST, _READINGS, _VOTES, _TRIED = 20, 6, 4, 6, 40
 # What is added to a form's log-probability, and the merit of "none of these". See Cues.merits.
-_SAME_WORDS, _NEAREST, _WRONG_KIND, _EMPTY, _NONE, _FOREIGN = 14, 1, -7, -0.5, -4.75, 1.5
+_SAME_WORDS, _NEAREST, _WRONG_KIND, _OBJECTED, _EMPTY = 14, 1, -7, -2, -0.5
+_NONE, _FOREIGN = -4.75, 1.5
 # The examples hold no question that must be refused, so they may only raise the threshold.
 _LOWEST, _HIGHEST, _WRONG_SHARE = 0.5, 0.9, 0.03
 _NO_TOPIC = (
@@ -211,13 +212,14 @@ class Answerer:
             drafted = self._drafted(question, near[::-1], 1 if scoring else _VOTES)
         forms = drafted + forms * scoring
         objections = {form: scope.objection(cues, question, topics, form) for form in forms}
-        if not (forms := [form for form, objection in objections.items() if not objection]):
+        if all(objections.values()):
             raise Unanswerable(next(iter(objections.values()), _NO_FORM))
-        merits, foreign = cues.merits(wording, forms)
+        merits, foreign = cues.merits(wording, forms := list(objections))
         for i, form in enumerate(forms):
             merits[i] += _SAME_WORDS * same.count(shape(form)) / (len(same) or 1)
             merits[i] += _NEAREST * (1 - foreign) * (shape(form) == shape(uncounted(near[0].draft)))
             merits[i] += _WRONG_KIND * (not walker.can_start(form))
+            merits[i] += _OBJECTED * bool(objections[form])  # if it wins even so, it is refused
         short = {forms[i]: merits[i] for i in np.argsort(-merits, kind="stable")[:_SHORTLIST]}
         total = np.array([m + _EMPTY * (not self.kb.has_members(f)) for f, m in short.items()])
         if not scoring:

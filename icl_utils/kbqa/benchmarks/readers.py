@@ -58,7 +58,7 @@ def find_metaqa_forms(questions: list[Question], finder: FormFinder) -> list[Que
         templates.setdefault(mask(question), []).append(question)
     few = [question for alike in templates.values() for question in alike[:_FEW]]
     votes: dict[str, Counter[tuple[Relation, ...]]] = {text: Counter() for text in templates}
-    for question, (form, _) in zip(few, finder.find(few), strict=True):
+    for question, (form, *_) in zip(few, finder.find(few), strict=True):
         votes[mask(question)].update([as_path(form)] if form and as_path(form) else [])
     paths = {text: found.most_common(1)[0][0] for text, found in votes.items() if found}
     return [_along(q, path) for q in questions if (path := paths.get(mask(q)))]

@@ -67,12 +67,6 @@ class Cues:
         """Whether a name in a question is more likely just part of its wording."""
         return name[1:].islower() and _same(content(name), self.known + self.kinds).any(1).all()
 
-    def name(self, id: str) -> list[str]:
-        """The words that a relation, or its inverse, goes by."""
-        ends = (Relation(id, True), self.kb.forwards(Relation(id)))
-        arrivals = [self.kb.vocabulary.ends(step)[1] for step in ends if step.reverse]
-        return words(" ".join([*arrivals, id * (id in self.kb.vocabulary.roles)]))
-
     def _alike(self, ours: list[str], theirs: list[str]) -> np.ndarray:
         if not (self.encoder and ours and theirs):
             return _same(ours, theirs).astype(float)
@@ -84,7 +78,8 @@ class Cues:
         return np.maximum(_same(ours, theirs), alike)
 
     def _named(self, said: list[str], ids: list[str]) -> np.ndarray:
-        names = (content(" ".join(self.name(id))) for id in ids)
+        own = self.kb.vocabulary
+        names = (content(f"{own.ends(Relation(i, True))[1]} {i * (i in own.roles)}") for i in ids)
         columns = [self._alike(said, name).max(1, initial=0) for name in names]
         return _sharpened(np.reshape(columns, (len(ids), len(said))).T)
 

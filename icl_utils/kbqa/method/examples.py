@@ -41,16 +41,18 @@ class Examples:
     exclude_topic: Exclusion
     rivals: Mapping[str, tuple[Form, ...]]  # the forms that are as good, by question id
     notices: list[str]
+    others: Mapping[str, tuple[Form, ...]]  # every other form that fits
 
     def settled(self, kb: KnowledgeBase, merits: Callable[[str, list[Form]], Any]) -> "Examples":
-        """Of the forms that are as good, each question takes the one that suits its wording."""
-        questions, rivals = list(self.questions), {}
+        """Each question takes the form that suits its wording: a rival, or a far better fit."""
+        questions, rivals = list(self.questions), dict(self.rivals)
         for i, q in enumerate(questions):
-            if q.form and (others := self.rivals.get(q.id)):
-                forms = [q.form, *others]
-                questions[i] = _with_form(q, forms.pop(merits(mask(q), forms).argmax()), kb)
-                rivals[q.id] = tuple(forms)
-        return replace(self, questions=questions, rivals=rivals)
+            if q.form and (others := self.others.get(q.id)):
+                close, forms = [q.form, *rivals.get(q.id, ())], [q.form, *others]
+                best = forms[(merits(mask(q), forms) + [2 * (f in close) for f in forms]).argmax()]
+                questions[i] = _with_form(q, best, kb)
+                rivals[q.id] = tuple(form for form in close if form != best)
+        return replace(self, questions=questions, rivals={i: r for i, r in rivals.items() if r})
 
     def table(self) -> pd.DataFrame:
         """To be saved, corrected and read again."""
@@ -116,7 +118,7 @@ def with_forms(
         if ids
     ]
     completed = [q if q.form else _with_form(q, found[q.id].form, kb) for q in questions]
-    return Examples(completed, rule, rivals, notices)
+    return Examples(completed, rule, rivals, notices, {i: f.others for i, f in found.items()})
 
 
 def without(examples: list[Question], test: Sequence[Question]) -> tuple[list[Question], list[str]]:

@@ -47,6 +47,7 @@ class Fit(NamedTuple):
 class Finding(NamedTuple):
     form: Form | None
     rivals: tuple[Form, ...] = ()  # the forms that are as good
+    others: tuple[Form, ...] = ()  # all the rest that fit, those included
 
 
 class GoldAnswers:
@@ -144,7 +145,9 @@ class FormFinder:
             }
             ranked = sorted(merits, key=lambda form: -merits[form])
             rivals = [form for form in ranked[1:] if merits[form] > merits[ranked[0]] - _CLOSE]
-            findings.append(Finding(ranked[0] if ranked else None, tuple(rivals)))
+            findings.append(
+                Finding(ranked[0] if ranked else None, tuple(rivals), tuple(ranked[1:]))
+            )
         return findings
 
     def _merit(self, question: Question, fit: Fit, found: list[Fit], shortest: int) -> float:
@@ -178,7 +181,17 @@ class FormFinder:
             for question in questions:
                 fits.append(self.fits(question))
                 bar.update()
-        return self.choose(questions, fits)
+        # A graph may have a tag "film". It is just a word if some question has no use for it.
+        idle = {
+            topic.name
+            for question, found in zip(questions, fits, strict=True)
+            for topic in find_topics(self.kb, question.text)
+            if topic.name.islower() and found and all(topic not in fit.topics for fit in found)
+        }
+        meant = [[f for f in own if idle.isdisjoint(t.name for t in f.topics)] for own in fits]
+        return self.choose(
+            questions, [own or every for own, every in zip(meant, fits, strict=True)]
+        )
 
 
 def _shares(likeness: np.ndarray, marks: Sequence[Set[Any]], sharpness: int) -> Counter[Any]:
