@@ -223,11 +223,10 @@ if __name__ == "__main__":
     parser.add_argument("split", choices=list(WORDINGS))
     parser.add_argument("--model", default=MODEL)
     parser.add_argument("--graphs", nargs="+")
-    parser.add_argument("--dtype")
     parser.add_argument("--store")
     parser.add_argument("--to", help="a CSV file for every outcome")
     options = parser.parse_args()
-    model, tables = load_model(options.model, dtype=options.dtype, store=options.store), []
+    model, tables = load_model(options.model, store=options.store), []
     for graph in options.graphs or WORDINGS[options.split]:
         tables.append(rows := pd.DataFrame(measure(graph, options.data, options.split, model)))
         print(pd.crosstab([rows.kind, rows.method], rows.outcome))
