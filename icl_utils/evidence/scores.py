@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise, product
+from itertools import combinations, pairwise, product
 from math import inf, isfinite, isnan, nan
 from numbers import Real
 from pathlib import Path
@@ -21,6 +21,7 @@ from icl_utils.evidence.rows import AUROC, RAW
 from icl_utils.evidence.verdicts import Check
 
 POOLED, NO_MODEL = "the mean of ", "no model"
+_MOST_COMPARED = 8  # models, which make 28 pairs
 _SMALL_R = 0.2  # the margin of a correlation
 _SIZE = re.compile(r"\d+(\.\d+)?[mb](?![a-z])", re.IGNORECASE)  # in a model's name
 
@@ -368,9 +369,10 @@ class Scores:
         return self._with(cells, "")
 
     def between_models(self) -> Self:
-        """Each model's scores less those of the model before it."""
+        """Each model's scores less those of each before it or, among many, of the one before."""
         names = dict.fromkeys(where.model for where, _ in self.cells)
-        cells = {k: c for a, b in pairwise(names) for k, c in self.between(b, a).cells.items()}
+        pairs = combinations(names, 2) if len(names) <= _MOST_COMPARED else pairwise(names)
+        cells = {k: c for a, b in pairs for k, c in self.between(b, a).cells.items()}
         return self._with(cells, "It needs two models.")
 
     def above(self, line: float, margin: float | None = None) -> "Part":

@@ -66,17 +66,20 @@ def tests_made(claims: pd.DataFrame) -> str:
         f"{text(row['claim'])}</a> <small>{text(row['model'])}</small></div></li>"
         for row in main[main.verdict != INCONCLUSIVE].to_dict("records")
     ]
-    return (
-        f"<div class=icl-claim><p>{how_many(main)} Beside them stand {len(tested) - len(main)} "
-        f"checks, by other methods and on single datasets.</p><ul>{''.join(lines)}</ul></div>"
-    )
+    checks = len(tested) - len(main)
+    beside = f" Checks by other methods and on single datasets add {checks}." * bool(checks)
+    return f"<div class=icl-claim><p>{how_many(main)}{beside}</p><ul>{''.join(lines)}</ul></div>"
 
 
 def how_many(tests: pd.DataFrame) -> str:
-    return (
+    decided, holm = tests.verdict.ne(INCONCLUSIVE).sum(), tests.holm.sum()
+    said = (
         f"This page makes {len(tests)} test{'s' * (len(tests) != 1)}, one for each claim and "
-        f"model, and decides {tests.verdict.ne(INCONCLUSIVE).sum()}. The {tests.holm.sum()} marked "
-        f"{HOLM} also survive Holm's correction, which allows for their number."
+        f"model, and decides {decided or 'none'}."
+    )
+    kept = f"{holm}, marked {HOLM}" if holm else "none"
+    return said + f" Holm's correction, which allows for their number, keeps {kept}." * bool(
+        decided
     )
 
 

@@ -58,8 +58,9 @@ class Chart:
         about = {"name": downloads.file_name(self.title, self.table), "figure": self._whole(panels)}
         display(HTML(markup.block(markup.caption(self.title, self.table))), metadata={"icl": about})
         for panel, spec in zip(self.panels, panels, strict=True):
-            # JupyterLab draws the first form. The book takes the second, and has plotly.js.
-            page = panel.to_html(full_html=False, include_plotlyjs=False, config=_CONFIG)
+            # JupyterLab draws the first form. In the book, page.js draws the second when near.
+            box = f'<div class="plotly-graph-div" style="height:{panel.layout.height}px"></div>'
+            page = box + markup.data(spec | {"config": _CONFIG})
             # There, a responsive figure that is drawn out of view gets no height.
             config = _CONFIG | {"responsive": False}
             bundle = {
@@ -195,6 +196,7 @@ def _panels(
             "xaxis": {"title": {"text": label(x_title)}},
             "yaxis": {"title": {"text": label(y_title)}, "range": span},
             "showlegend": True,
+            "meta": dict(zip(columns, map(str, names), strict=True)),  # for the page's filters
             "height": 340 + 10 * part[series].nunique(),
         }
         yield go.Figure(layout=layout), part, styles

@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from html import escape
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 import pandas as pd
 
+from icl_utils.evidence.estimate import Estimate
 from icl_utils.evidence.verdicts import FAILS, HOLDS, INCONCLUSIVE, NOT_TESTED, survive_holm
 from icl_utils.report import cards, markup, reference
 from icl_utils.report.claims import CLAIMS, gloss, keys_of, not_tested
@@ -73,6 +74,7 @@ def scorecard(pages: Sequence[Page]) -> str:
     if not by_the_paper(claims).headline.all():
         key += "<label><input type=checkbox id=icl-paper> Show the papers' own methods</label>"
     said = [cards.how_many(claims.loc[tests.index]) * bool(len(tests)), _made_by(runs)]
+    said.append(markup.calibration_note(tests[["method"]]))
     shown = claims[["claim", "model", "dataset", "method", "verdict", "measured", "low", "high"]]
     shown = markup.with_intervals(shown.rename(columns={"measured": "value"}), ".2f")
     return markup.sample_banner({name for run in runs for name in run.samples}) + markup.block(
@@ -98,13 +100,41 @@ def _picture(
         span = f"rowspan={len(lines) + 1}" if lines else f"colspan={len(models) + 3}"
         bodies.append(
             f'<tbody><tr><th class=icl-question {span}><a href="{page.address}">'
-            f"{text(page.title)}</a><p>{state or text(page.answer)}</p></th></tr>"
-            f"{''.join(lines)}</tbody>"
+            f"{text(page.title)}</a><p>{state or text(page.answer)}</p>"
+            f"{_main_result(page) * linked}</th></tr>{''.join(lines)}</tbody>"
         )
     return (
         f'<div class="icl-picture{" icl-signs" * (len(models) > _WORDED)}"><table><thead><tr>'
         f"<th class=icl-question>Question</th><th class=icl-words>Claim</th>{heads}"
         f"<th class=icl-published>{published}</th></tr></thead>{''.join(bodies)}</table></div>"
+    )
+
+
+def _main_result(page: Page) -> str:
+    """A small figure of what the answer rests on: one claim's interval for each model."""
+    claims = page.claims.dropna(subset=["low", "high"])
+    rows = claims[claims.headline & claims.key.isin(page.results.rests_on if page.results else ())]
+    if rows.empty:
+        return ""
+    rows = rows[rows.key == rows.key.iloc[0]]
+    least, most = min(rows.low.min(), 0), max(rows.high.max(), 0)
+
+    def x(value: float) -> float:
+        return round(125 + 105 * (value - least) / (most - least or 1), 1)
+
+    marks = [f'<path class="icl-zero" d="M{x(0)} 0v{13 * len(rows)}"/>']
+    for n, row in enumerate(rows.itertuples()):
+        y, value = 13 * n + 7, f"{Estimate(row.measured):.3g}"
+        marks.append(
+            f'<text y="{y + 3}">{escape(row.model[-22:])}</text><g class="icl-bar">'
+            f'<path d="M{x(row.low)} {y}H{x(row.high)}"/><circle cx="{x(row.measured)}" cy="{y}" '
+            f'r="2"/></g><text x="270" y="{y + 3}" text-anchor="end">{value}</text>'
+        )
+    method = ", ".join(filter(None, rows.method.unique()))
+    about = f"{rows.test.iloc[0].partition(', given that')[0]}{f' ({method})' * bool(method)}."
+    return (
+        f'<svg class="icl-main" role="img" viewBox="0 0 270 {13 * len(rows)}">{"".join(marks)}'
+        f"</svg><p><small>{text(about)} Bars are 95% intervals, and the dashes 0.</small></p>"
     )
 
 
@@ -116,7 +146,8 @@ def _claim(page: Page | None, rows: pd.DataFrame, models: list[str]) -> str:
         inner = "".join(f"{_cell(page, own)}<small>{text(who)}</small>" for who, own in each)
         cells = [f"<td class=icl-model colspan={len(models) or 1}>{inner}</td>"]
     elif rows.model.isin(models).any():
-        cells = [f"<td class=icl-model>{_cell(page, rows[rows.model == m])}</td>" for m in models]
+        signs = {escape(m): _cell(page, rows[rows.model == m]) for m in models}
+        cells = [f'<td class=icl-model data-model="{m}">{sign}</td>' for m, sign in signs.items()]
     else:
         cells = [f"<td class=icl-model colspan={len(models) or 1}>{_cell(page, rows)}</td>"]
     published = CLAIMS.get(claim.key, {}).get("published_gloss", claim.published)
@@ -149,7 +180,8 @@ def _sign(page: Page | None, row: pd.Series) -> str:
     card = cards.anchor(row.key)
     target = card if row.verdict == NOT_TESTED else page.figures.get(card, card)
     badge = cards.badge(row.verdict, bool(row.holm))
-    return f'<a href="{page.address}#{target}" title="{details}">{badge}</a>'
+    address = f"{page.address}?{urlencode({'model': row.model})}#{target}"
+    return f'<a href="{address}" title="{details}">{badge}</a>'
 
 
 def _disagreements(pages: Sequence[Page]) -> str:
@@ -167,9 +199,8 @@ def _disagreements(pages: Sequence[Page]) -> str:
             )
             link = f'<a href="{page.address}#{cards.anchor(str(key))}">{text(gloss(str(key)))}</a>'
             lines.append(f"<li>{link}. {text(said)}</li>")
-    return (
-        f"<h2 id=disagreements>Where the paper's method differs</h2><ul>{''.join(lines)}</ul>"
-    ) * bool(lines)
+    heading = "<h2 id=disagreements>Where the paper's method differs</h2>"
+    return f"{heading}<ul>{''.join(lines)}</ul>" * bool(lines)
 
 
 def _reference(pages: Sequence[Page]) -> str:

@@ -150,7 +150,8 @@ def show_model_differences(made: Sequence[Scores]) -> None:
         numbers, kept = ["value", "low", "high", "n"], ["models", "metric"][: 1 + (unit != PERCENT)]
         words = [c for c in table if c not in numbers and (c in kept or table[c].nunique() > 1)]
         unit = f", in {'points' if unit == PERCENT else unit}" * bool(unit)
-        show.table(table[words + numbers], f"Paired differences between the models{unit}", spec)
+        title = f"Paired differences between the models{unit}"
+        show.table(table[words + numbers], title, spec, folded_by="models")
 
 
 def _capital(words: str) -> str:

@@ -31,10 +31,23 @@ def notice(message: str) -> None:
     _html(f"<p>{text(message)}</p>", "icl-notice")
 
 
-def table(rows: pd.DataFrame, title: str, spec: str = ".1f", most: int = 500) -> None:
-    """The first `most` rows, with all of them to download. Intervals are shown as one column."""
+def table(
+    rows: pd.DataFrame, title: str, spec: str = ".1f", most: int = 500, folded_by: str = ""
+) -> None:
+    """The first `most` rows, with all of them to download. Intervals are shown as one column.
+
+    If the column `folded_by` has several values, each gets a table that the reader opens.
+    """
     if rows.empty:
         return notice(f"{title}: this run has nothing to show here.")
+    if folded_by and rows[folded_by].nunique() > 1:
+        shown = markup.with_intervals(rows.groupby(folded_by).head(most), spec)
+        folds = "".join(
+            f"<details><summary>{text(name)}</summary>{markup.grid(own.drop(columns=folded_by))}"
+            "</details>"
+            for name, own in shown.groupby(folded_by, sort=False)
+        )
+        return _html(markup.caption(title, rows, shown) + folds)
     rest = f"<p><small>First {most} of {len(rows):,} rows.</small></p>" if len(rows) > most else ""
     shown = markup.with_intervals(rows.head(most), spec)
     # What all rows share is said once, which leaves the page's width to what differs.
@@ -103,7 +116,10 @@ def begin(results: Results) -> None:
 
 
 def beside_reference(results: Results, study: str) -> None:
-    if len(rows := reference.beside(results, study)):
+    rows = reference.beside(results, study)
+    pairs = [rows.reindex(columns=[m, f"{m} (reference)"]).dropna(subset=m) for m in results.models]
+    # The reference's own rows, which it keeps to four places, are not set beside themselves.
+    if len(rows) and not all((p.iloc[:, 0] - p.iloc[:, 1]).abs().lt(1e-3).all() for p in pairs):
         same = ["metric"] * (rows["metric"].nunique() == 1)
         title = "Scores beside the reference run's, which drew its own test items"
         title += f" ({', '.join(rows[same].iloc[0])})" if same else ""

@@ -52,7 +52,7 @@ def write_results(results: Results, out: Path) -> str:
     run |= redacted(results.runs[0] if len(results.runs) == 1 else {"runs": results.runs})
     run |= {"models": results.models, "datasets": results.datasets, "findings": results.findings}
     run |= {"failed": redacted(results.failed), "unavailable": results.unavailable}
-    run["answer"] = results.answer
+    run |= {"answer": results.answer, "rests_on": results.rests_on}
     run["experiments"] = sorted(results.items.get("experiment", pd.Series()).dropna().unique())
     contents = (
         results.items.to_parquet(index=False),
@@ -133,6 +133,7 @@ def read_results(folder: Path) -> Results:
             unavailable=run.pop("unavailable", []),
             findings=run.pop("findings"),
             answer=run.pop("answer", ""),
+            rests_on=run.pop("rests_on", []),
             prompts=prompts.from_table(pd.read_parquet(texts)) if texts.exists() else {},
             runs=redacted(run.get("runs", [run])),
             noted=json.loads((folder / "notes.json").read_bytes()),

@@ -35,6 +35,7 @@ class Results:
     failed: dict[str, str] = field(default_factory=dict)  # the cause, by model
     unavailable: list[str] = field(default_factory=list)  # datasets that could not be had
     answer: str = ""  # to the chapter's question, in one plain sentence
+    rests_on: list[str] = field(default_factory=list)  # the claims that the answer follows from
     prompts: Parts = field(default_factory=dict)
     # The rows of `items` that each claim was judged on. Not saved: a page judges them again.
     behind: dict[str, pd.Index] = field(default_factory=dict)

@@ -253,6 +253,7 @@ class Chapter:
         self.results.answer = (
             answer if isinstance(answer, str) else words.answer(answer, **sentences)
         )
+        self.results.rests_on = [*answer.key.unique()] if isinstance(answer, pd.DataFrame) else []
         show.say(self.results.answer)
 
     def headline(self, *sentences: str) -> None:

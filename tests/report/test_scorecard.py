@@ -28,7 +28,7 @@ def test_the_primary_method_gives_the_sign_and_a_switch_the_papers():
 
 def test_the_page_counts_its_tests_and_those_that_survive_their_number():
     said = front(dict.fromkeys("abc", "holds"), p=0.03).get_text()
-    assert "makes 3 tests" in said and "decides 3. The 0 marked" in said
+    assert "makes 3 tests" in said and "decides 3." in said and "keeps none" in said
 
 
 def test_models_on_which_the_methods_disagree_alike_share_a_sentence():

@@ -52,7 +52,7 @@ def visit(program):
         arguments = ["--disable-background-networking"]
         browser = playwright.chromium.launch(executable_path=chromium, args=arguments)
 
-        def visit(path, width=1280, query=""):
+        def visit(path, width=1280, query="", drawn=False):
             size, phone, problems = {"width": width, "height": 900}, width < 500, []
             page = browser.new_page(viewport=size, has_touch=phone, is_mobile=phone)
             page.route(
@@ -63,6 +63,8 @@ def visit(program):
             page.on("console", lambda said: said.type == "error" and problems.append(said.text))
             page.goto(path.as_uri() + query, timeout=120_000)
             page.evaluate("window.MathJax?.startup?.promise")
+            if drawn:  # as if the reader had scrolled past every figure
+                page.evaluate("dispatchEvent(new Event('beforeprint'))")
             assert problems == []
             return page
 

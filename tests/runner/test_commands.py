@@ -56,7 +56,7 @@ def test_users_text_stays_text(model, icl_book, visit, tmp_path):
     icl_book("run", *chapters, "--preset", "smoke", *parameters, cwd=tmp_path)
     for chapter in chapters:
         path = tmp_path / f"out/html/chapters/{chapter}.html"
-        page = visit(path)
+        page = visit(path, drawn=True)
         shown = page.inner_text("article")
         assert all(text in shown for text in [NAME, *LABELS])
         assert page.locator(".icl img, .icl b, .icl em, .icl mjx-container").count() == 0

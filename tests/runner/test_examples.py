@@ -35,7 +35,7 @@ def test_an_example_reaches_the_files_a_figure_and_a_verdict(project, name, visi
     claims = pd.read_csv(project / f"out/results/{name}/claims.csv")
     assert claims["measured"].notna().all() and EXAMPLES[name] in set(claims["unit"])
     assert pd.read_csv(project / f"out/results/{name}/summary.csv")["value"].notna().any()
-    page = visit(project / f"out/html/chapters/{name}.html")
+    page = visit(project / f"out/html/chapters/{name}.html", drawn=True)
     assert page.locator(".icl-claim[id]").count() == claims["key"].nunique()
     assert any(
         f"({EXAMPLES[name]})" in t for t in page.locator(".main-svg text").all_text_contents()

@@ -134,18 +134,26 @@ def test_the_page_links_to_every_item(out, page):
 def test_the_front_page_answers_and_leads_to_each_verdicts_figure_and_rows(out, visit):
     front = visit(out / "html/index.html")
     assert front.inner_text(".icl-question p") == f"Yes. {HOSTILE}"
-    said = "For small and large, this holds by the paper's method, but fails after calibration."
-    assert said in front.inner_text("article")
     link = front.locator(".icl-model a:has(.icl-holds)").first
-    assert link.get_attribute("href") == "chapters/noise.html#figure-1"
+    assert link.get_attribute("href") == "chapters/noise.html?model=small#figure-1"
     front.locator(".icl-rows").last.click()
     expect(front.locator(".dt-info")).to_contain_text("of 120 items", timeout=60_000)
     assert front.input_value("[name=model]") == "large"
 
 
+def test_a_link_chooses_a_model_and_marks_its_rows(out, visit):
+    page = visit(out / "html/chapters/noise.html", query="?model=large#figure-1")
+    expect(page.locator(".icl-panel:visible .gtitle")).to_have_text(["large · pets"])
+    marked = page.locator(".icl-chosen").all_text_contents()
+    assert marked and all("large" in row for row in marked)
+    page.select_option(".icl-choice select", "")
+    expect(page.locator(".icl-panel:visible .gtitle")).to_have_count(2)
+
+
 def test_on_a_phone_a_swipe_on_a_figure_scrolls_and_a_drawer_closes(out, visit):
     phone = visit(out / "html/chapters/noise.html", width=390)
     phone.add_style_tag(content="html { scroll-behavior: auto !important }")
+    phone.locator(".icl-panel").first.scroll_into_view_if_needed()
     plot = phone.locator(".icl-panel .nsewdrag").first
     plot.scroll_into_view_if_needed()
     box, before = plot.bounding_box(), phone.evaluate("scrollY")

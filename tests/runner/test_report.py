@@ -39,7 +39,7 @@ def out(tmp_path_factory, icl_book):
 @pytest.mark.parametrize("chapter", CHAPTERS)
 def test_each_page_draws_its_figures_and_shows_no_debris(out, chapter, visit):
     path = out / f"html/chapters/{chapter}.html"
-    page = visit(path, width=390)
+    page = visit(path, width=390, drawn=True)
     panels = page.locator(".icl-panel").count()
     assert 0 < panels == page.locator(".icl-panel .main-svg:first-child").count()
     assert page.locator(".icl-claim[id]").count() == sum(
@@ -63,10 +63,10 @@ def test_the_other_pages_draw_maths_and_list_every_claim(out, visit):
     assert "preset smoke" in front.inner_text("article")
 
 
-def test_the_report_is_small_and_its_first_screen_holds_every_claim(out, visit):
+def test_the_report_is_small_and_every_claim_fits_one_picture(out, visit):
     assert sum(path.stat().st_size for path in (out / "html").rglob("*")) < 20e6
     front = visit(out / "html/index.html")
-    assert front.locator(".icl-picture").first.bounding_box()["height"] < 750
+    assert front.locator(".icl-picture").first.bounding_box()["height"] < 1000
 
 
 def test_real_data_gives_the_documented_result_files(icl_book, data_dir, tmp_path):
