@@ -48,7 +48,11 @@ class Cell:
 
     @property
     def saturated(self) -> bool:
-        return bool(self.sides) and (min(self.sides) >= 100 - MARGIN or max(self.sides) <= MARGIN)
+        return self.at_floor or min(self.sides, default=0) >= 100 - MARGIN
+
+    @property
+    def at_floor(self) -> bool:
+        return max(self.sides, default=100) <= MARGIN
 
 
 def compared(estimate: Estimate, cells: Sequence[Cell], **more: Any) -> Cell:

@@ -8,7 +8,7 @@ from typing import Any
 from icl_utils.evidence.cells import Where
 from icl_utils.evidence.estimate import CORRELATION, Estimate, Z
 from icl_utils.evidence.rows import FIRST_TOKEN, GENERATED, INVALID, TRAINED
-from icl_utils.evidence.scores import Part, Scores
+from icl_utils.evidence.scores import POOLED, Part, Scores
 from icl_utils.evidence.verdicts import (
     FAILS,
     HOLDS,
@@ -37,7 +37,7 @@ def pooled(part: Part, needs: Sequence[Part]) -> Part:
 
 def judge(parts: Sequence[Part], needs: Sequence[Part] = ()) -> dict[Where, dict[str, Any]]:
     """`needs` is what must hold before the parts can show anything."""
-    by_part, verdicts = [part.checks() for part in parts], {}
+    by_part, verdicts, unlearned = [part.checks() for part in parts], {}, set()
     for where in dict.fromkeys(where for checks in by_part for where in checks):
         cells = [c for part in parts for (w, _), c in part.scores.cells.items() if w == where]
         origins = frozenset([where]).union(*(cell.origins for cell in cells))
@@ -50,13 +50,39 @@ def judge(parts: Sequence[Part], needs: Sequence[Part] = ()) -> dict[Where, dict
         astray = next(filter(None, (_off_format(part.scores, where) for part in parts)), "")
         own = [check for checks in by_part for check in checks.get(where, ())]
         found = decide(own, astray or " ".join(unmet), [c for checks in met for c in checks])
+        unlearned |= {where} if unmet else set()
         absent = [part for part, checks in zip(parts, by_part, strict=True) if where not in checks]
         if astray:
             found |= {"verdict": NOT_TESTED, "note": astray}
         elif absent and found["verdict"] != FAILS:
             found |= {"verdict": NOT_TESTED, "note": f"“{absent[0].scores.name}” was not measured."}
         verdicts[where] = found
+    for where, found in verdicts.items():
+        if where.dataset.startswith(POOLED) and found["verdict"] in (HOLDS, FAILS):
+            singles = {w: v["verdict"] for w, v in verdicts.items() if w[::2] == where[::2]}
+            del singles[where]
+            if why := _misleading_mean(parts, found["verdict"], singles, unlearned):
+                verdicts[where] = decide([c for own in by_part for c in own.get(where, ())], why)
     return verdicts
+
+
+def _misleading_mean(
+    parts: Sequence[Part], verdict: str, singles: dict[Where, str], unlearned: set[Where]
+) -> str:
+    """Why a verdict on the mean of some datasets cannot stand, if that is so."""
+    two_sided = any(max(-part.above, part.below) < inf for part in parts)
+    if two_sided and verdict == HOLDS and FAILS in singles.values():
+        return "It fails on one dataset, and another makes up for that in the mean."
+    if not (sound := singles.keys() - unlearned) or sound == singles.keys():
+        return ""
+    checks = []
+    for part in parts:
+        cells = {key: cell for key, cell in part.scores.cells.items() if key[0] in sound}
+        mean = replace(part, scores=replace(part.scores, cells=cells).pooled())
+        checks += [check for own in mean.checks().values() for check in own]
+    names = " and ".join(where.dataset for where in singles if where in unlearned)
+    same = checks and decide(checks)["verdict"] == verdict
+    return "" if same else f"It rests on {names}, where the model is not shown to learn the task."
 
 
 def _met(need: Part, where: Where, origins: frozenset[Where]) -> list[Check]:

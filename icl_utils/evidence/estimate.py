@@ -58,6 +58,10 @@ class Estimate:
 
     def __add__(self, other: "Estimate | float") -> "Estimate":
         if isinstance(other, Estimate):
+            if any(e.exact and e.unit for e in (self, other)) and not isnan(
+                self.value + other.value
+            ):
+                _one_unit([self, other])
             if self.exact and not other.exact:
                 return other + self.value
             return self + other.value if other.exact else weighted_sum([1, 1], [self, other])
@@ -169,11 +173,7 @@ def weighted_sum(weights: Sequence[float], estimates: Sequence[Estimate]) -> Est
     terms = list(zip(weights, estimates, strict=True))
     if not terms or not all(estimate.sources for estimate in estimates):
         return Estimate(why=next((e.why for e in estimates if e.why), ""))
-    if len(units := {e.unit or "no unit" for e in estimates}) > 1:
-        raise UserError(
-            f"These scores have different units ({' and '.join(sorted(units))}), so they cannot be "
-            "added or subtracted. Show each by itself."
-        )
+    _one_unit(estimates)
     by_dataset = defaultdict(list)
     for weight, estimate in terms:
         for dataset, source in (estimate.sources or {}).items():
@@ -191,6 +191,14 @@ def weighted_sum(weights: Sequence[float], estimates: Sequence[Estimate]) -> Est
     )
     half = max(half_width(total), total.finest)
     return replace(total, low=max(total.value - half, least), high=min(total.value + half, most))
+
+
+def _one_unit(estimates: Sequence[Estimate]) -> None:
+    if len(units := {e.unit or "no unit" for e in estimates}) > 1:
+        raise UserError(
+            f"These scores have different units ({' and '.join(sorted(units))}), so they cannot be "
+            "added or subtracted. Show each by itself."
+        )
 
 
 def share_of_words(estimate: Estimate) -> float:

@@ -16,6 +16,7 @@ import pandas as pd
 from icl_utils.errors import UserError
 
 OK, INVALID, DOES_NOT_FIT = "ok", "invalid", "does not fit"
+UNASKED = [DOES_NOT_FIT, "refused", "server error"]  # never scored, whatever a row holds
 RAW, CALIBRATED, AUROC, TRAINED = "raw", "calibrated", "AUROC", "trained"
 FIRST_TOKEN, GENERATED = "first token", "generated"
 SCHEMA = ["model", "dataset", "repeat", "demonstration", "item", "gold", "prediction"]
@@ -36,12 +37,9 @@ def as_table(rows: pd.DataFrame | Mapping[str, Any] | Iterable[Mapping[str, Any]
             "An experiment yielded rows with no `item`. Yield a dict, a list of dicts or a "
             "DataFrame, with an `item`, any conditions, and what was measured."
         )
-    if "status" not in table:
-        unread = (
-            table["prediction"].isna() if "prediction" in table else pd.Series(False, table.index)
-        )
-        table = table.assign(status=unread.map({True: INVALID, False: OK}))
-    return table
+    unread = table["prediction"].isna() if "prediction" in table else pd.Series(False, table.index)
+    status = unread.map({True: INVALID, False: OK})
+    return table.assign(status=status.mask(pd.notna(given := table.get("status", status)), given))
 
 
 def _table(rows: Any) -> pd.DataFrame:

@@ -16,9 +16,9 @@ import pandas as pd
 from icl_utils.errors import UserError
 from icl_utils.evidence import stats, units
 from icl_utils.evidence.cells import Cell, Key, Where, averaged, compared, worded
-from icl_utils.evidence.estimate import PERCENT, Estimate, spec_for, unit_of
+from icl_utils.evidence.estimate import PERCENT, POINTS, Estimate, spec_for, unit_of
 from icl_utils.evidence.rows import AUROC, RAW
-from icl_utils.evidence.verdicts import Check
+from icl_utils.evidence.verdicts import MARGIN, Check
 
 POOLED, NO_MODEL = "the mean of ", "no model"
 _MOST_COMPARED = 8  # models, which make 28 pairs
@@ -41,6 +41,8 @@ class Scores:
     summary: Sequence[dict[str, Any]] = ()  # rows of summary.csv, before any arithmetic
     basis: frozenset[Any] = frozenset()  # the runs of experiments that the rows came from
 
+    __array_ufunc__ = None  # so that a numpy number leaves arithmetic to these
+
     def __repr__(self) -> str:
         return self.table().to_string(index=False) if self.cells else f"No scores. {self.missing}"
 
@@ -61,16 +63,11 @@ class Scores:
         cells = {
             (where, values[1:]): replace(cell, at=cell.at + at)
             for (where, values), cell in self.cells.items()
-            if values[0] == value
+            if values[0] in (value, str(value))  # numbers turn to text in a column that has both
         }
         known = ", ".join(dict.fromkeys(str(values[0]) for _, values in self.cells))
-        name = (
-            self.name
-            if not named
-            else value
-            if self.name == self.metric
-            else f"{self.name}, {value}"
-        )
+        alone = self.name == self.metric and self.unit in (PERCENT, POINTS)
+        name = (value if alone else f"{self.name}, {value}") if named else self.name
         why = f"No row has {self.by[0]} = {value}; this run has {known}."
         return self._with(cells, why, by=self.by[1:], name=name)
 
@@ -126,12 +123,15 @@ class Scores:
     @property
     def chance(self) -> Self:
         """What a guesser who never reads the input scores on the same items."""
+        levels = {key: cell.chance for key, cell in self.cells.items() if not isnan(cell.chance)}
+        last = {where: level for (where, _), level in levels.items()}
+        differ = any(abs(level - last[where]) > MARGIN / 2 for (where, _), level in levels.items())
         cells = {
-            (where, ()): Cell(Estimate(cell.chance, exact=True, unit=PERCENT))
-            for (where, _), cell in self.cells.items()
-            if not isnan(cell.chance)
+            (where, values * differ): Cell(Estimate(level, exact=True, unit=PERCENT))
+            for (where, values), level in levels.items()
         }
-        return self._with(cells, f"{self.name} has no chance level.", by=(), name="chance")
+        why = f"{self.name} has no chance level."
+        return self._with(cells, why, by=self.by * differ, name="chance")
 
     @property
     def rows(self) -> pd.DataFrame:
@@ -229,6 +229,7 @@ class Scores:
 
         over = self._numeric_condition()
         name = f"{self.name}, gain for each {'doubling' if log else 'unit'} of {over}"
+        name += " above 0" * (log and any(values[-1] <= 0 for _, values in self.cells if values))
         return self.reduce(fit, f"It needs two or more values of {over}.", name=name)
 
     def correlation(
@@ -375,10 +376,14 @@ class Scores:
         cells = {k: c for a, b in pairs for k, c in self.between(b, a).cells.items()}
         return self._with(cells, "It needs two models.")
 
-    def above(self, line: float, margin: float | None = None) -> "Part":
+    def above(self, line: "Scores | float", margin: float | None = None) -> "Part":
+        if isinstance(line, Scores):
+            return (self - line).above(0, margin)
         return Part(self, above=line, margin=margin)
 
-    def below(self, line: float, margin: float | None = None) -> "Part":
+    def below(self, line: "Scores | float", margin: float | None = None) -> "Part":
+        if isinstance(line, Scores):
+            return (self - line).below(0, margin)
         return Part(self, below=line, margin=margin)
 
     def within(self, distance: float) -> "Part":
@@ -455,6 +460,10 @@ class Part:
     below: float = inf
     margin: float | None = None  # the scores' own, where the line is 0
 
+    def __post_init__(self) -> None:
+        if not (isinstance(self.above, Real) and isinstance(self.below, Real)):
+            raise UserError("A claim's line is a number. To compare scores, write a - b, above=0.")
+
     def __str__(self) -> str:
         lines = [f"{s} {x:g}" for s, x in ((">", self.above), ("<", self.below)) if abs(x) < inf]
         return f"{self.scores.name} {' and '.join(lines)}".replace(" -", " −")
@@ -467,9 +476,8 @@ class Part:
             is_greater = (self.above, self.below) in ((0, inf), (-inf, 0))
             margin = cell.margin * is_greater if self.margin is None else self.margin
             lines = self.above, self.below
-            found[where].append(
-                Check(quantity, cell.estimate, *lines, spec, margin, cell.saturated)
-            )
+            limits = cell.saturated, cell.at_floor
+            found[where].append(Check(quantity, cell.estimate, *lines, spec, margin, *limits))
         return dict(found)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from math import isnan
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from icl_utils.errors import UserError
@@ -18,6 +19,7 @@ from icl_utils.evidence.rows import (
     OK,
     SCHEMA,
     TRAINED,
+    UNASKED,
     answered,
     plain,
     statuses,
@@ -26,6 +28,7 @@ from icl_utils.evidence.verdicts import MARGIN
 
 # Below this share of answers, what is left is the short prompts, which are no fair sample.
 LEAST_ANSWERED = 0.9
+_OF_A_SCORE = {"metric", "value", "low", "high", "n", "unit", "asked"}
 
 
 def score_rows(
@@ -41,6 +44,10 @@ def score_rows(
 
     A row with no value in a column of `by` belongs to some other comparison, and is left out.
     """
+    if taken := {*by} & _OF_A_SCORE:
+        raise UserError(
+            f"`{taken.pop()}` is a column of the scores. Give the condition another name."
+        )
     cells: dict[Key, Cell] = {}
     summary = []
     measure = metrics.measure_of(metric)
@@ -50,18 +57,21 @@ def score_rows(
     for (model, dataset), run in rows.groupby(["model", "dataset"], sort=False):
         known = labels.get(dataset, ())
         chance = metrics.chance(run, measure, len(known))
+        levels = _own_chances(run, by, measure, len(known))
         place = {"model": model, "dataset": dataset, "metric": measure.name}
         predicts = run[CALIBRATED].notna().any() and measure.reads_predictions(run)
         for condition, own in _conditions(run, by, method, predicts):
-            found = metrics.score(own, measure, over, known)
+            asked = own if "status" in (measure.reads or ()) else own[~own["status"].isin(UNASKED)]
+            found = metrics.score(asked, measure, over, known) if len(asked) else Estimate()
             unit = {"unit": found.unit} if in_words(found.unit) else {}
             summary.append(place | condition | statuses(own) | unit | found.row())
             if found.units is not None:
                 spread = {"metric": "sd", "value": found.units["value"].std(), "n": found.n}
                 summary.append(place | condition | unit | spread)
-            if found.n and (over or _counted(own, measure) >= LEAST_ANSWERED * len(own)):
+            if found.n and _counted(asked, measure) >= LEAST_ANSWERED * len(own):
                 where = Where(model, dataset, "" if method in by else condition[method])
-                cells[where, tuple(condition[c] for c in by)] = _cell(found, chance, own, where)
+                values = tuple(condition[c] for c in by)
+                cells[where, values] = _cell(found, levels.get(values, chance), own, where)
         scored = run[run["scores"].notna()] if auroc else run[:0]
         for condition, own in _conditions(scored, by, method, predicts=False):
             found = metrics.auroc(own, known)
@@ -75,11 +85,25 @@ def score_rows(
             # An invalid answer has no label scores, and a few that do are no fair sample.
             if found.n and cell and cell.rows is not None and 2 * len(own) >= len(cell.rows):
                 cells[where, values] = _cell(found, 50.0, own, where)
-        if by and not over and not isnan(chance):
+        if by and not (over or levels or isnan(chance)):
             # A word among numbers would turn their whole column of summary.csv into text.
             worded = (c for c in by if isinstance(run[c].iloc[0], str))
             summary.append(place | {next(worded, method): "chance", "value": chance})
     return _beside_every_method(cells), summary
+
+
+def _own_chances(
+    run: pd.DataFrame, by: tuple[str, ...], measure: metrics.Measure, classes: int
+) -> dict[tuple[Any, ...], float]:
+    """Each condition's chance level, if they differ, as those of 2 and of 10 classes do."""
+    if not by or run["gold"].isna().all():
+        return {}
+    groups = run.groupby(list(by))
+    commonest = groups["gold"].value_counts(normalize=True).groupby(list(by)).max()
+    if 100 * np.ptp(commonest) <= MARGIN:  # which is quick to tell
+        return {}
+    levels = {values: metrics.chance(own, measure, classes) for values, own in groups}
+    return levels if np.ptp([*levels.values()]) > MARGIN else {}
 
 
 def _cell(found: Estimate, chance: float, rows: pd.DataFrame, where: Where) -> Cell:

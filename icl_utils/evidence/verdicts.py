@@ -28,6 +28,7 @@ class Check:
     spec: str = ".1f"
     margin: float = 0.0  # the least effect that would matter, beyond a single line
     saturated: bool = False  # all that is compared is at the ceiling, or at the floor
+    at_floor: bool = False  # where two scores are alike because nothing was learned
 
     @property
     def outcome(self) -> str:
@@ -39,6 +40,8 @@ class Check:
         found = self.estimate
         if found.demonstrations < LEAST_DEMONSTRATIONS:
             return INCONCLUSIVE, ""
+        if self.at_floor and found.low <= 0 <= found.high:
+            return NOT_TESTED, ""
         if self.above < found.low and found.high < self.below:
             return HOLDS, ""
         if found.high < self.above or found.low > self.below:

@@ -1,12 +1,13 @@
 """The benchmarks' own metrics, the rows of summary.csv, and the thesis's scores."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from icl_utils.evidence import stats
+from icl_utils.evidence.metrics import Measure
 from icl_utils.evidence.rows import DOES_NOT_FIT, INVALID, OK, complete
 from icl_utils.evidence.scoring import score_rows
 from icl_utils.evidence.stats import Estimate
@@ -58,12 +59,12 @@ def summary(items: pd.DataFrame) -> pd.DataFrame:
     return pd.concat(found, ignore_index=True).reindex(columns=_SUMMARY)
 
 
-def _share(status: str) -> Callable[[pd.DataFrame], Estimate]:
-    def share(rows: pd.DataFrame) -> Estimate:
+def _share(status: str) -> Measure:
+    def share(rows: pd.DataFrame, _: Any) -> Estimate:
         rows = answered(rows) if status == INVALID else rows
         return stats.mean(rows.assign(hit=rows["status"] == status), "hit")
 
-    return share
+    return Measure(status, share, reads=("status",))
 
 
 def scored(summary: pd.DataFrame, *variants: str) -> pd.DataFrame:

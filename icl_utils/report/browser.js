@@ -81,7 +81,7 @@
     }
 
     columns() {
-      const { conditions } = this.data;
+      const { conditions, measures = [] } = this.data;
       const column = (title, className, read) => ({
         title,
         className,
@@ -104,9 +104,9 @@
       return [
         column("input", "icl-input", (row) => words(row.get("input")) || `item ${words(row.get("item"))}`),
         ...(conditions.length ? [column("condition", "icl-condition", condition)] : []),
-        plain("gold", "icl-label"),
-        plain("prediction", "icl-label"),
-        result,
+        ...(this.rows.some((row) => row.get("gold") != null)
+          ? [plain("gold", "icl-label"), plain("prediction", "icl-label"), result]
+          : measures.map((name) => plain(name, "icl-measure"))),
       ];
     }
 

@@ -2,12 +2,14 @@
 
 import csv
 from collections.abc import Callable, Iterable, Sequence
+from difflib import get_close_matches
 from math import ceil
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from icl_utils.errors import UserError
 from icl_utils.evidence.claims import judge
 from icl_utils.evidence.scores import NO_MODEL, Part
 from icl_utils.evidence.verdicts import INCONCLUSIVE, NOT_TESTED
@@ -41,6 +43,13 @@ def claim_rows(
     if needs:
         claim = claim | {"test": f"{claim['test']}, given that {' and '.join(map(str, needs))}"}
     rows, verdicts = [], judge(parts, needs)
+    run = list({where.method for where in verdicts})
+    if (
+        primary
+        and not {*primary} & {*run}
+        and (meant := get_close_matches(primary[0], run, 1, 0.88))
+    ):
+        raise UserError(f"There is no method {primary[0]!r}. Did you mean {meant[0]!r}?")
     for where, found in verdicts.items():
         methods = {other.method for other in verdicts if other.model == where.model}
         found["headline"] = where.method == next(filter(methods.__contains__, primary), None)

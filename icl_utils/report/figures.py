@@ -192,7 +192,7 @@ def _panels(
     span = [1.04 * min(numbers.min(), 0), 1.04 * max(numbers.max(), 0) if numbers.any() else 1]
     for names, part in rows.groupby(columns, sort=False) if columns else [((), rows)]:
         layout = {
-            **_heading(list(map(label, names))),
+            **_heading([label(name) for name in names if name != ""]),
             "xaxis": {"title": {"text": label(x_title)}},
             "yaxis": {"title": {"text": label(y_title)}, "range": span},
             "showlegend": True,

@@ -8,7 +8,7 @@ from urllib.parse import quote, urlencode
 
 import pandas as pd
 
-from icl_utils.evidence.estimate import Estimate
+from icl_utils.evidence.estimate import PERCENT, Estimate
 from icl_utils.evidence.verdicts import FAILS, HOLDS, INCONCLUSIVE, NOT_TESTED, survive_holm
 from icl_utils.report import cards, markup, reference
 from icl_utils.report.claims import CLAIMS, gloss, keys_of, not_tested
@@ -74,13 +74,16 @@ def scorecard(pages: Sequence[Page]) -> str:
     if not by_the_paper(claims).headline.all():
         key += "<label><input type=checkbox id=icl-paper> Show the papers' own methods</label>"
     said = [cards.how_many(claims.loc[tests.index]) * bool(len(tests)), _made_by(runs)]
+    said.insert(
+        1, "A chapter's page makes fewer, and may keep more." * (tests.chapter.nunique() > 1)
+    )
     said.append(markup.calibration_note(tests[["method"]]))
     shown = claims[["claim", "model", "dataset", "method", "verdict", "measured", "low", "high"]]
     shown = markup.with_intervals(shown.rename(columns={"measured": "value"}), ".2f")
     return markup.sample_banner({name for run in runs for name in run.samples}) + markup.block(
         f"<p>{_STUDIES if claims.key.isin(CLAIMS).any() else _OWN}</p>"
         f"<p class=icl-key>{key}</p>{_picture(pages, claims, models)}"
-        f"<p><small>A verdict links to its figure. {text(' '.join(said))}</small></p>"
+        f"<p><small>A verdict links to its figure. {text(' '.join(filter(None, said)))}</small></p>"
         + _disagreements(pages)
         + markup.caption("Every claim, with our 95% intervals", claims, shown)
         + _reference(pages),
@@ -124,17 +127,16 @@ def _main_result(page: Page) -> str:
 
     marks = [f'<path class="icl-zero" d="M{x(0)} 0v{13 * len(rows)}"/>']
     for n, row in enumerate(rows.itertuples()):
-        y, value = 13 * n + 7, f"{Estimate(row.measured):.3g}"
+        y, value = 13 * n + 7, f"{Estimate(row.measured):{'.1f' if row.unit == PERCENT else '.3g'}}"
         marks.append(
             f'<text y="{y + 3}">{escape(row.model[-22:])}</text><g class="icl-bar">'
             f'<path d="M{x(row.low)} {y}H{x(row.high)}"/><circle cx="{x(row.measured)}" cy="{y}" '
             f'r="2"/></g><text x="270" y="{y + 3}" text-anchor="end">{value}</text>'
         )
-    method = ", ".join(filter(None, rows.method.unique()))
-    about = f"{rows.test.iloc[0].partition(', given that')[0]}{f' ({method})' * bool(method)}."
+    about = rows.test.iloc[0].partition(", given that")[0]
     return (
         f'<svg class="icl-main" role="img" viewBox="0 0 270 {13 * len(rows)}">{"".join(marks)}'
-        f"</svg><p><small>{text(about)} Bars are 95% intervals, and the dashes 0.</small></p>"
+        f"</svg><p class=icl-about>Test: {text(about)}. Bars are 95% intervals; dashes mark 0.</p>"
     )
 
 

@@ -64,9 +64,10 @@ class Scores(scores.Scores):
         x_title = x_title or ("Training step" if x == "step" else _capital(x))
         title = title or f"{_capital(self.name)} by {' and '.join(dict.fromkeys([*by, x]))}"
         title += f" at {at}" if (at := self._at()) else ""
-        if self.chance:
-            places = rows[list(dict.fromkeys([*Where._fields, x]))].drop_duplicates()
-            level = places.merge(self.chance.table()[[*Where._fields, "value"]])
+        if chance := self.chance:
+            keys = list(dict.fromkeys([*Where._fields, *chance.by]))
+            places = rows[list(dict.fromkeys([*keys, x]))].drop_duplicates()
+            level = places.merge(chance.table()[[*keys, "value"]])
         else:
             level = rows[:0]
         along = len(rows) > 0 and all(isinstance(value, Real) for value in rows[x])
@@ -79,7 +80,11 @@ class Scores(scores.Scores):
         words = {"title": title, "x_title": x_title, "y_title": self._axis()}
         if not along:
             return figures.bars(rows, x, series, panel=panel, **words)
-        log_x = rows[x].min() > 0 and rows[x].max() >= 8 * rows[x].min()
+        values = sorted({*rows[x]})
+        # Values that double, and not a long count such as a text's positions.
+        log_x = 0 < 8 * values[0] <= values[-1] and (
+            len(values) < 10 or values[-1] > 1.2 * values[-2]
+        )
         chart = figures.lines(rows, x, series, panel=panel, log_x=log_x, **words)
         for figure in chart.panels if self.unit != PERCENT else ():  # where 0 need be no landmark
             figure.update_yaxes(range=None)

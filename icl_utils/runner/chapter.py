@@ -204,7 +204,10 @@ class Chapter:
             raise UserError(
                 f"A claim needs scores and a line, as in chapter.claim({name!r}, a - b, above=0)."
             )
-        needs = [needs] if isinstance(needs, Part) else needs
+        needs = [needs] if isinstance(needs, Part | Scores) else needs
+        unused = max(above, -below) > -inf and all(isinstance(p, Part) for p in parts)
+        if unused or not all(isinstance(need, Part) for need in needs):
+            raise UserError("Give each part and each need one line, as in (a - b).above(0).")
         basis = frozenset().union(*(part.scores.basis for part in (*tested, *needs)))
         self._experiments.require_current([name for name, _ in basis])
         if self._outdated(basis):
@@ -250,16 +253,22 @@ class Chapter:
         Give the sentence, or else verdicts or a test, and one sentence each for `holds`, `fails`
         and `unsure`. In those, `{}` stands for the models. `figures` may add what was measured.
         """
+        if not isinstance(answer, str) and not {"holds", "fails", "unsure"} <= {*sentences}:
+            raise UserError("An answer needs a sentence for each of `holds`, `fails` and `unsure`.")
         self.results.answer = (
             answer if isinstance(answer, str) else words.answer(answer, **sentences)
         )
         self.results.rests_on = [*answer.key.unique()] if isinstance(answer, pd.DataFrame) else []
         show.say(self.results.answer)
 
-    def headline(self, *sentences: str) -> None:
-        """Show the chapter's main computed findings, and keep them in run.json."""
-        self.results.findings = list(filter(None, sentences))
-        show.say(*sentences)
+    def headline(self, *findings: str | Sequence[str]) -> None:
+        """Show the chapter's main computed sentences, and keep them in run.json."""
+        parts = [
+            found.sentences() if isinstance(found, Scores) else found for found in findings if found
+        ]
+        said = [each for part in parts for each in ([part] if isinstance(part, str) else part)]
+        self.results.findings = list(filter(None, said))
+        show.say(*said)
 
     def save(self) -> None:
         """Replace the chapter's result files, all at once, and show what made them."""

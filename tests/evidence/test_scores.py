@@ -13,8 +13,8 @@ from sklearn.metrics import brier_score_loss, f1_score, log_loss
 
 from icl_utils.errors import UserError
 from icl_utils.evidence import Mean, metrics
-from icl_utils.evidence.claims import judge
-from icl_utils.evidence.rows import joined
+from icl_utils.evidence.claims import judge, pooled
+from icl_utils.evidence.rows import as_table, joined
 from icl_utils.evidence.verdicts import survive_holm
 from icl_utils.report.scores import Scores
 from icl_utils.results import Results
@@ -149,6 +149,8 @@ def test_models_go_by_their_short_names_too():
     [
         (lambda: Scores.of(ONE, (), "loss"), 'Mean."loss"'),
         (lambda: Scores.of(ONE, (), "accuracy") - Scores.of(ONE, (), NATS), "different units"),
+        (lambda: Scores.of(ONE, (), NATS) - Scores.of(ONE).chance, "different units"),
+        (lambda: Scores.of(ONE, "n", NATS), "another name"),
         (lambda: Scores.of(ONE, (), "accuracy").spread(), "an `over`"),
         (lambda: Scores.of(ONE, (), lambda rows: "high"), "one number"),
     ],
@@ -156,6 +158,54 @@ def test_models_go_by_their_short_names_too():
 def test_what_would_be_a_wrong_number_is_refused(make, message):
     with pytest.raises(UserError, match=message):
         make()
+
+
+def test_each_condition_has_its_own_chance_if_they_differ():
+    rows = ONE.items.assign(ways=ONE.items["length"].map({1: 2, 4: 6}))
+    guess = np.random.default_rng(0).integers(rows["ways"])
+    rows = rows.assign(gold=rows["place"] % rows["ways"], prediction=guess, calibrated=None)
+    scores = Scores.of(Results("x", rows), "ways", "accuracy")
+    assert scores.chance.table()["value"].tolist() == pytest.approx([50, 100 / 6])
+    assert "holds" not in {v["verdict"] for v in judge([scores[2].above(scores.chance)]).values()}
+    assert scores.plot().table.query("method == 'chance'")["value"].nunique() == 2
+
+
+def test_a_status_may_be_given_for_some_rows_and_one_that_did_not_fit_is_never_scored():
+    rows = [{"item": n, "gold": "a", "prediction": "a", "loss": 1.0} for n in range(20)]
+    rows[0] |= {"status": "does not fit", "prediction": "b", "loss": 999.0}
+    rows[1]["prediction"] = None
+    results = Results("x", as_table(rows).assign(model="m", dataset="d", repeat=0, demonstration=0))
+    assert only(Scores.of(results, (), "accuracy")).value == pytest.approx(100 * 18 / 19)
+    assert only(Scores.of(results, (), NATS)).value == 1
+
+
+def two_datasets(**accuracies):
+    """Each setting's accuracy on the datasets A and B."""
+    draws, frames = np.random.default_rng(0), []
+    for setting, both in accuracies.items():
+        for dataset, share in zip("AB", both, strict=True):
+            rows = pd.DataFrame({"item": range(4000), "right": draws.random(4000) < share})
+            frames.append(rows.assign(dataset=dataset, setting=setting, repeat=rows["item"] % 10))
+    return Scores.of(
+        Results("x", pd.concat(frames, ignore_index=True).assign(model="m")), "setting", "right"
+    )
+
+
+def on_the_mean(part, *needs):
+    return next(v for w, v in judge([pooled(part, needs)], needs).items() if "mean" in w.dataset)
+
+
+def test_a_mean_decides_nothing_that_rests_on_an_unlearned_dataset():
+    for on_a, verdict in ((0.9, "inconclusive"), (1.0, "holds")):
+        scores = two_datasets(icl=(0.9, 0.5), linear=(on_a, 1.0))
+        found = on_the_mean(scores["linear"].above(scores["icl"]), scores["icl"].above(55))
+        assert found["verdict"] == verdict
+
+
+def test_scores_do_not_match_because_differences_cancel_or_both_are_zero():
+    scores = two_datasets(a=(0.5, 0.9), b=(0.7, 0.7), c=(0, 0), d=(0, 0))
+    assert on_the_mean((scores["a"] - scores["b"]).within(5))["verdict"] == "inconclusive"
+    assert on_the_mean((scores["c"] - scores["d"]).below(5))["verdict"] == "not tested"
 
 
 def test_holm():
@@ -168,7 +218,7 @@ METRICS = [*metrics.NAMED, "share", NATS, lambda rows: rows["loss"].median()]
 STEPS = {
     "100 - a": lambda a, b: 100 - a,
     "-a": lambda a, b: -a,
-    "a * 2": lambda a, b: a * 2,
+    "2 * a": lambda a, b: np.float64(2) * a,
     "a / -3": lambda a, b: a / -3,
     "2 / a": lambda a, b: 2 / a,
     "a + 1": lambda a, b: a + 1,
