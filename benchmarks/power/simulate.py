@@ -109,11 +109,10 @@ def table(out: Path) -> str:
             decided = real["holds"] + real["fails"]
             percents = (f"{100 * count / len(runs):.0f}" for count in (false, decided))
             cells[key][preset] = "\N{NO-BREAK SPACE}/\N{NO-BREAK SPACE}".join(percents)
-    rows = [["Claim", *(f"`{preset}`" for preset in PRESETS)], ["---"] * 5]
-    rows += [[c["claim"], *(cells[k].get(p, "–") for p in PRESETS)] for k, c in CLAIMS.items()]
-    spans = [
-        "–".join(map(str, sorted({min(n), max(n)}))) if (n := counts[p]) else "0" for p in PRESETS
-    ]
+    done = [preset for preset in PRESETS if preset in counts]
+    rows = [["Claim", *(f"`{preset}`" for preset in done)], ["---"] * (1 + len(done))]
+    rows += [[c["claim"], *(cells[k].get(p, "–") for p in done)] for k, c in CLAIMS.items()]
+    spans = ["–".join(map(str, sorted({min(counts[p]), max(counts[p])}))) for p in done]
     return "\n".join(f"| {' | '.join(row)} |" for row in [*rows, ["Simulated runs", *spans]])
 
 

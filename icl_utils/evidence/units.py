@@ -35,8 +35,8 @@ def mean_over(
         return Estimate()
     groups, dataset = rows.groupby(over), rows["dataset"].iloc[0]
     units = pd.DataFrame({"value": by_unit(rows), "repeat": groups["repeat"].min()})
-    if (words := f"{over}_words") in rows and rows[words].notna().all():
-        units["words"] = groups[words].first()
+    if (column := f"{over}_words") in rows and rows[column].notna().all():
+        units["words"] = groups[column].first()
     if (units := units.dropna().assign(dataset=dataset)).empty:
         return Estimate()
     if not (odd := groups["_shown"].rank(method="dense") % 2 == 1).all():
@@ -57,6 +57,8 @@ def mean_over(
     if whole.unit != PERCENT:
         return found
     finest = _UNSEEN / len(drawn)
+    if "words" in units and (words := len({w for own in units["words"] for w in enumerate(own)})):
+        finest = max(finest, 300 / words)  # and so can three in n words, of which there may be few
     low, high = min(found.low, found.value - finest), max(found.high, found.value + finest)
     return replace(found, low=max(low, 0.0), high=min(high, 100.0), finest=finest)
 
