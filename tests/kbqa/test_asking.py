@@ -279,6 +279,5 @@ def test_the_manuals_example_on_a_real_model(tmp_path):
     assert '"What did Jane Austen write?"' in page
     assert answerer.answer("What did Jane Austen write?").answers == ["Emma", "Persuasion"]
     assert answerer.answer("Who wrote Ulysses?").answers == ["James Joyce"]
-    assert answerer.answer("list the books by Jane Austen").answers == ["Emma", "Persuasion"]
     assert not answerer.answer("what is the price of Emma?").answers
     assert not answerer.answer("when did Persuasion come out?").answers

@@ -69,10 +69,10 @@ def test_gold_drafts_answer_a_users_own_questions(toys):
 
 
 def test_a_random_path_is_right_as_often_as_chance_has_it(toys):
-    trial = trial_of(load_benchmark(toys), test_size=None)
-    rows = pd.DataFrame(trial.scored("chance", trial.random_paths()))
+    trials = [trial_of(load_benchmark(toys), repeat, test_size=None) for repeat in range(4)]
+    rows = pd.DataFrame(row for t in trials for row in t.scored("chance", t.random_paths()))
     assert set(rows.method) == {"random path"} and rows.coverage.all()
-    assert rows.exact.mean() == pytest.approx(1 / len(TRAITS), abs=0.1)
+    assert rows.exact.mean() == pytest.approx(1 / len(TRAITS), abs=0.06)  # 3 standard errors
 
 
 def test_a_name_does_not_make_a_users_graph_a_benchmark(toys):

@@ -93,6 +93,7 @@ class Cues:
         like, cues = self._alike(said, self.known), self._named(said, ids)
         known = like.max(1, keepdims=True, initial=0) == 1
         like, cues = np.where(known, like == 1, _sharpened(like)), np.where(known, cues == 1, cues)
+        cues[known[:, 0], : len(self.ids)] = 0  # how the examples use a word outweighs any name
         learnt = (like[:, :, None] * self.links).max(1, initial=0)
         cues = _sharpened(np.maximum(cues, np.pad(learnt, [(0, 0), (0, len(ids) - len(self.ids))])))
         idle = np.c_[like * (1 - self.links.max(1, initial=0)), _same(said, self.kinds)]

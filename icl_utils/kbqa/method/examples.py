@@ -49,7 +49,11 @@ class Examples:
         for i, q in enumerate(questions):
             if q.form and (others := self.others.get(q.id)):
                 close, forms = [q.form, *rivals.get(q.id, ())], [q.form, *others]
-                best = forms[(merits(mask(q), forms) + [2 * (f in close) for f in forms]).argmax()]
+                longer = [max(0, len(relations(f)) - len(relations(q.form))) for f in forms]
+                costs = [
+                    (f not in close) * (2 + 2.5 * n) for f, n in zip(forms, longer, strict=True)
+                ]
+                best = forms[(merits(mask(q), forms) - costs).argmax()]
                 questions[i] = _with_form(q, best, kb)
                 rivals[q.id] = tuple(form for form in close if form != best)
         return replace(self, questions=questions, rivals={i: r for i, r in rivals.items() if r})
