@@ -1,9 +1,10 @@
-"""What every model offers: `score`, `choose` and `generate`."""
+"""What every model offers: `score`, `choose` and `generate`, and a look at its states."""
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from base64 import b64decode, b64encode
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
@@ -32,17 +33,23 @@ class Usage:
 class Job:
     """What is asked of every prompt in a call."""
 
-    kind: str  # "score", "choose", "generate", or "constrain" for decoding held to choices
+    kind: (
+        str  # "score", "choose", "hidden", "generate", or "constrain" for decoding held to choices
+    )
     max_new_tokens: int = 0
     stop: tuple[str, ...] = ()
     temperature: float = 0.0
     seed: int = 0
     keep_stop: bool = False  # in the text, which then shows whether it came
+    layers: tuple[int, ...] = ()  # those that "hidden" reads, or that "score" patches in turn
+    states: np.ndarray | None = None  # the patches [prompt, layer, width], until requests have them
 
     @property
     def key(self) -> list[Any]:
         """How the store knows this job."""
         fields = [self.kind, self.max_new_tokens, self.stop, self.temperature, self.seed]
+        if self.kind == "hidden":
+            return [*fields, self.layers]
         return [*fields, True] if self.keep_stop else fields
 
     def cut(self, text: str) -> str:
@@ -73,12 +80,13 @@ class LanguageModel(ABC):
 
     name: str
     usage: Usage
-    # Of "generate", "score", "choices", "tokens", "embeddings" and "top_logprobs".
+    # Of "generate", "score", "choices", "tokens", "embeddings", "states" and "top_logprobs".
     abilities: frozenset[str]
     notices: Sequence[str] = ()  # what a reader of its results must be told
     context_length: int | None = None
     tokenizer: Any = None
     layers: int = 0
+    width: int = 0  # of a state
     parameters: int | None = None
     _store: Store | None = None
 
@@ -108,6 +116,38 @@ class LanguageModel(ABC):
         """The index of each prompt's best score, without scoring what can no longer win."""
         lists, _ = _per_prompt(prompts, candidates)
         return np.array(self._answer(Job("choose"), prompts, lists), dtype=int)
+
+    def hidden(self, prompts: Sequence[Text], layers: Iterable[int]) -> np.ndarray:
+        """States [prompt, layer, width]: the residual stream at each prompt's last token, as it
+        leaves each of these blocks. They count from 0, and no final norm is applied."""
+        job = Job("hidden", layers=self._known_layers(layers))
+        _check_prompts(prompts)
+        found = b"".join(map(b64decode, self._answer(job, prompts, [()] * len(prompts))))
+        states = np.frombuffer(found, "<f4").astype(np.float32)
+        return states.reshape(len(prompts), len(job.layers), self.width)
+
+    def score_patched(
+        self, prompts: Sequence[Text], candidates: Candidates, states: Any, layers: Iterable[int]
+    ) -> Any:
+        """As `score`, but [prompt, layer, candidate], with `states[p, k]` in place of prompt p's
+        own state after block `layers[k]`. One layer is patched at a time."""
+        layers = self._known_layers(layers)
+        lists, shared = _per_prompt(prompts, candidates)
+        states = _checked_states(states, (len(prompts), len(layers), self.width))
+        flat = self._answer(Job("score", layers=layers, states=states), prompts, lists)
+        if shared:
+            return np.array(flat, dtype=float).reshape(*states.shape[:2], len(candidates))
+        return [np.array(flat[i : i + len(layers)]) for i in range(0, len(flat), len(layers))]
+
+    def _known_layers(self, layers: Iterable[int]) -> tuple[int, ...]:
+        if "states" not in self.abilities:
+            raise UserError(f"{self.name} cannot show or change its states. Use a local model.")
+        listed = list(layers) if np.iterable(layers) else []
+        if not listed or not all(isinstance(n, Integral) and 0 <= n < self.layers for n in listed):
+            raise UserError(
+                f"layers must be a list of numbers from 0 to {self.layers - 1} for {self.name}."
+            )
+        return tuple(map(int, listed))
 
     def generate(
         self,
@@ -217,6 +257,11 @@ def where_answered(
     return [answers.get(i) for i in range(len(statuses))], statuses
 
 
+def pack_states(states: np.ndarray) -> str:
+    """As a result is stored. JSON's numbers would take four times the room."""
+    return b64encode(states.astype("<f4").tobytes()).decode()
+
+
 def same_scores(one: Any, other: Any) -> bool:
     """Up to what a server's half precision and batching do to log-probabilities."""
     return bool(np.abs(np.subtract(one, other)).mean() <= 0.1 + 0.005 * np.abs(one).mean())
@@ -254,6 +299,17 @@ def _is_text(value: Any) -> bool:
 def _check_prompts(prompts: Sequence[Text]) -> None:
     if isinstance(prompts, str) or not all(_is_text(prompt) for prompt in prompts):
         raise UserError("prompts must be a list of strings, or of non-empty lists of token ids.")
+
+
+def _checked_states(states: Any, shape: tuple[int, int, int]) -> np.ndarray:
+    with suppress(TypeError, ValueError, RuntimeError):  # ragged, or a tensor that numpy refuses
+        array = np.asarray(states, dtype="<f4")
+        if array.shape == shape and np.isfinite(array).all():
+            return array
+    raise UserError(
+        f"states must be an array of finite numbers [prompt, layer, width], here of shape {shape}, "
+        "as `hidden` gives it."
+    )
 
 
 def _per_prompt(prompts: Sequence[Text], candidates: Any) -> tuple[list[Sequence[Text]], bool]:

@@ -11,7 +11,7 @@ import torch
 
 from icl_utils.errors import UserError
 from icl_utils.lm import NoDevice
-from icl_utils.lm.base import DoesNotFit, Job, Text
+from icl_utils.lm.base import DoesNotFit, Job, Text, pack_states
 from icl_utils.lm.chat import Chat
 from icl_utils.lm.checkpoint import open_checkpoint
 from icl_utils.lm.devices import pick_device
@@ -136,6 +136,8 @@ class CountingModel(LocalModel):
         # That a prompt is stored says nothing of the others that it stands for.
         stored = self._real.read(requests) if self._real and self.weight == 1 else {}
         self.stored += len(stored)
+        if job.states is not None:
+            prompts = [prompt for prompt in prompts for _ in job.layers]
         new = {
             key: self._made_up(job, prompt, requests[key], key)
             for key, prompt in zip(keys, prompts, strict=True)
@@ -191,6 +193,8 @@ class CountingModel(LocalModel):
             return job.stop[0]
         if job.kind == "generate":
             return job.cut(_last_answer(self._prompts.untemplated(str(prompt))))
+        if job.kind == "hidden":
+            return pack_states(rng(0, key.hex()).normal(size=(len(job.layers), self.width)))
         scores = -rng(0, key.hex()).exponential(size=len(request.tails))
         return scores.tolist() if job.kind == "score" else int(scores.argmax())
 

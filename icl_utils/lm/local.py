@@ -34,7 +34,7 @@ class Backend(Protocol):
 
 
 class LocalModel(LanguageModel):
-    abilities = frozenset({"generate", "score", "choices", "tokens", "embeddings"})
+    abilities = frozenset({"generate", "score", "choices", "tokens", "embeddings", "states"})
 
     def __init__(
         self,
@@ -47,6 +47,7 @@ class LocalModel(LanguageModel):
         self.name, self.tokenizer = checkpoint.name, checkpoint.tokenizer
         self.context_length, self.layers = checkpoint.context_length, self._config.num_hidden_layers
         self.parameters, self.usage = checkpoint.parameters, Usage()
+        self.width = getattr(self._config, "hidden_size", 0)
         self._checkpoint, self._backend, self._prompts = checkpoint, backend, prompts
         self._vocabulary = checkpoint.vocabulary
         self._store = None if store is None else Store(store)
@@ -153,7 +154,7 @@ class LocalModel(LanguageModel):
             call_bar(expected, "tokens") as advance,
             self._store.saving() if self._store else nullcontext() as save,
         ):
-            for finished in self._backend.run(job, todo, count):
+            for finished in self._backend.run(replace(job, states=None), todo, count):
                 found = {missing[index]: result for index, result in finished.items()}
                 if save:
                     save(found | {self._mark: True})
@@ -163,7 +164,7 @@ class LocalModel(LanguageModel):
     def _requests(
         self, job: Job, prompts: Sequence[Text], candidates: Sequence[Sequence[Text]]
     ) -> tuple[list[bytes], dict[bytes, Request]]:
-        """Each prompt's key, and the distinct requests by key."""
+        """Each prompt's key, or each patch's, and the distinct requests by key."""
         requests = self._prompts.encoder.requests(prompts, candidates)
         self._check_lengths([request.length(job) for request in requests])
         call = digest(self._identity, job.key)
@@ -186,7 +187,26 @@ class LocalModel(LanguageModel):
                 key = digest(key, request.sample)
             keys.append(key)
             distinct[key] = request
-        return keys, distinct
+        if job.states is None:
+            return keys, distinct
+        return self._patched(job, prompts, [(key, distinct[key]) for key in keys])
+
+    def _patched(
+        self, job: Job, prompts: Sequence[Text], plain: list[tuple[bytes, Request]]
+    ) -> tuple[list[bytes], dict[bytes, Request]]:
+        """A request for each prompt and layer."""
+        assert job.states is not None
+        found, whole = [], self._prompts.encoder.encode(prompts)
+        for index, (key, request) in enumerate(plain):
+            if len(request.context) < len(whole[index]):
+                raise UserError(
+                    f"A candidate would merge with the last token of prompt {index}, which is the "
+                    "one to patch. End the prompt before the space, and start candidates with it."
+                )
+            for layer, state in zip(job.layers, job.states[index], strict=True):
+                patched = replace(request, patch=(layer, state))
+                found.append((digest(key, layer, state.tobytes()), patched))
+        return [key for key, _ in found], dict(found)
 
     def _check_lengths(self, lengths: list[int]) -> None:
         limit = self.context_length

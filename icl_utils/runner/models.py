@@ -19,6 +19,7 @@ ABILITIES = {
     "choices": "decoding held to a list",
     "tokens": "token ids",
     "embeddings": "embeddings",
+    "states": "hidden states",
 }
 
 # By name, with how it was loaded. This outlives a Chapter, whose cell may be run again.

@@ -37,6 +37,10 @@ def test_results_equal_one_process_even_when_a_worker_is_killed(client, llama, e
     lm = exact(llama, scheduler=client.scheduler.address, store=tmp_path)
     assert lm.generate(PROMPTS, 3, temperature=1) == local.generate(PROMPTS, 3, temperature=1)
     np.testing.assert_array_equal(lm.embeddings([3, 4]), local.embeddings([3, 4]))
+    states = lm.hidden(PROMPTS[:9], [0])[::-1]
+    np.testing.assert_allclose(states[::-1], local.hidden(PROMPTS[:9], [0]), atol=1e-3)
+    patched = [model.score_patched(PROMPTS[:9], LABELS, states, [0]) for model in (lm, local)]
+    np.testing.assert_allclose(*patched, atol=1e-3)
 
     before, run = client.run(os.getpid), lm._backend.run
     victims = list(before.values())[:1]

@@ -156,6 +156,14 @@ def test_a_server_that_ignores_echo_can_only_generate(server):
         lm.score(PROMPTS, LABELS)
 
 
+def test_a_served_model_says_that_it_has_no_states(server):
+    lm = server.model()
+    with pytest.raises(UserError, match="cannot show or change its states"):
+        lm.hidden(PROMPTS, [0])
+    with pytest.raises(UserError, match="cannot show or change its states"):
+        lm.score_patched(PROMPTS, LABELS, None, [0])
+
+
 def test_a_server_that_refuses_a_limit_of_0_tokens_scores_with_1(server):
     server.least = 1  # as SGLang
     found = server.model().score(PROMPTS[:1], LABELS)[0]

@@ -11,6 +11,7 @@ from torch import Tensor
 from icl_utils.lm.base import Job
 from icl_utils.lm.kernel import memory
 from icl_utils.lm.kernel.precision import float32_logits, products
+from icl_utils.lm.kernel.states import Taps
 from icl_utils.lm.kernel.tree import Request
 
 State = Any  # a point in the tree, meaningful to the engine that made it
@@ -30,6 +31,7 @@ class Engine(ABC):
             self.device = torch.device("cpu")
         self.pass_size = memory.pass_size(self.device)
         self.count: Callable[[int], None] = lambda tokens: None
+        self.taps: Taps | None = None
 
     @abstractmethod
     def waves(self, requests: Sequence[Request], job: Job) -> Iterator[slice]:
@@ -66,6 +68,11 @@ class Engine(ABC):
 
     def forward(self, tokens: np.ndarray, rows: Sequence[int] | np.ndarray, **inputs: Any) -> Any:
         """One pass of a text or a batch, with float32 logits [1, row] for `rows` of it, flat."""
+        if self.taps:
+            return self.taps.run(self._forward, tokens, rows, **inputs)
+        return self._forward(tokens, rows, **inputs)
+
+    def _forward(self, tokens: np.ndarray, rows: Sequence[int] | np.ndarray, **inputs: Any) -> Any:
         index = torch.as_tensor(rows, dtype=torch.long).to(self.device)
 
         def pick(_: Any, args: tuple[Tensor, ...]) -> tuple[Tensor, ...]:

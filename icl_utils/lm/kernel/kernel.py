@@ -7,13 +7,14 @@ import numpy as np
 import torch
 
 from icl_utils.errors import UserError
-from icl_utils.lm.base import Job
+from icl_utils.lm.base import Job, pack_states
 from icl_utils.lm.kernel import cpu, memory, norms
 from icl_utils.lm.kernel.decoding import constrain, generate
 from icl_utils.lm.kernel.engine import Engine
-from icl_utils.lm.kernel.ranking import rank, rank_plainly
+from icl_utils.lm.kernel.ranking import check_finite, rank, rank_plainly
 from icl_utils.lm.kernel.selection import announce, fixed_length, select_engine
-from icl_utils.lm.kernel.stepwise import PlainEngine
+from icl_utils.lm.kernel.states import Taps
+from icl_utils.lm.kernel.stepwise import HookedEngine, PlainEngine
 from icl_utils.lm.kernel.tree import Request
 
 _SMALLEST_PASS = 16
@@ -26,10 +27,10 @@ class Kernel:
         self._own_attention = network.config._attn_implementation
         cpu.tune(network)
         norms.fuse(network)
+        self._plain = (HookedEngine if hooked else PlainEngine)(network)
         with torch.inference_mode():
-            self.engine = PlainEngine(network) if hooked else select_engine(network)
+            self.engine = self._plain if hooked else select_engine(network)
         self._attention = network.config._attn_implementation
-        self._plain = PlainEngine(network)
         self._fixed_length = fixed_length(network.config.get_text_config())
         self._paths = {self.engine.name}
         self._name = network.name_or_path or type(network).__name__
@@ -56,6 +57,10 @@ class Kernel:
         self, job: Job, requests: Sequence[Request], count: Callable[[int], None]
     ) -> Iterator[dict[int, Any]]:
         """Yield results by index, a wave at a time. The requests come in tree order."""
+        taps = None
+        if job.layers:
+            taps = Taps(self.network, requests, job.layers if job.kind == "hidden" else ())
+            requests = taps.marked()
         rescaled = [request.length(job) > self._fixed_length for request in requests]
         for engine, wanted in ((self.engine, False), (self._plain, True)):
             todo = {i: r for i, r in enumerate(requests) if rescaled[i] == wanted}
@@ -65,7 +70,7 @@ class Kernel:
                 why = f"past {self._fixed_length:,} tokens, where it rescales its positions"
                 announce(self._name, engine.name, why)
                 self._paths.add(engine.name)
-            engine.count = count
+            engine.count, engine.taps = count, taps
             attention = self._own_attention if wanted else self._attention
             self.network.config._attn_implementation = attention
             yield from self._within_memory(engine, job, todo)
@@ -114,6 +119,10 @@ class Kernel:
             return generate(engine, requests, job, self.tokenizer, self._eos)
         if job.kind == "constrain":
             return constrain(engine, requests, job)
+        if job.kind == "hidden":
+            contexts = [request.context for request in requests]
+            _, states = engine.start(contexts, lambda _, found: list(check_finite(found).numpy()))
+            return list(map(pack_states, states))
         if type(engine) is PlainEngine:
             scores = [rank_plainly(engine, request) for request in requests]
         else:

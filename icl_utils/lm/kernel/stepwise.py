@@ -60,6 +60,14 @@ class PlainEngine(Engine):
                 return
 
 
+class HookedEngine(PlainEngine):
+    """Every reading is at the end of a pass, where a hook on "the last position" acts."""
+
+    def logits(self, tokens: np.ndarray, count: int) -> Tensor:
+        plain, ends = super().logits, range(len(tokens) - count + 1, len(tokens) + 1)
+        return torch.cat([plain(tokens[:end], 1) for end in ends])
+
+
 class CacheEngine(Engine):
     """Runs a wave's trunk once, then its branches in batches, on copies of the network's own cache.
 

@@ -23,6 +23,7 @@ class Request:
     context: np.ndarray  # int32: the tokens before the first one scored
     tails: Tails = ()  # each candidate's tokens after the context
     sample: int = 0  # tells apart samples of one prompt
+    patch: tuple[int, np.ndarray] | None = None  # a layer, and the last token's state after it
 
     def length(self, job: Job) -> int:
         return len(self.context) + max(map(len, self.tails), default=job.max_new_tokens)
