@@ -28,6 +28,7 @@ from icl_utils.lm.kernel.memory import free_bytes
 from icl_utils.lm.progress import announce
 from icl_utils.lm.store import digest
 
+_RANDOM = "@random"  # ends the name of a model that keeps its shape and tokenizer, and is untrained
 _DTYPES = ("float32", "bfloat16", "float16")
 # The ends of transformers' class names, and PEFT's tasks.
 _CLASSIFIER = re.compile(r"(Classification|MultipleChoice|QuestionAnswering|_CLS|QUESTION_ANS)$")
@@ -58,7 +59,8 @@ class Checkpoint:
     def pinned_name(self) -> str:
         """A name that stands for these files on another machine too."""
         files = self._parts[-1]
-        return f"{files.source}@{files.commit}" if files.commit else files.source
+        pinned = f"{files.source}@{files.commit}" if files.commit else files.source
+        return pinned + _RANDOM * self.name.endswith(_RANDOM)
 
     @property
     def has_weights(self) -> bool:
@@ -72,10 +74,8 @@ class Checkpoint:
 
     @cached_property
     def parameters(self) -> int:
-        with torch.device("meta"), loading(self.name):
-            return self._kind.from_config(
-                deepcopy(self.config), trust_remote_code=self.trust_remote_code
-            ).num_parameters()
+        with torch.device("meta"):
+            return self._untrained().num_parameters()
 
     @cached_property
     def end_tokens(self) -> list[int]:
@@ -116,6 +116,8 @@ class Checkpoint:
         assert self.files
         place = pick_device(device)
         precision = self.dtype(dtype, place)
+        if self.name.endswith(_RANDOM):
+            return self._untrained(dtype=precision).to(place)
         # With no device named, accelerate spreads a model that one GPU cannot hold.
         spread = place.type == "cuda" and device in (None, "auto", "gpu")
         where = {"device_map": self._spreading(precision) if spread else place}
@@ -149,6 +151,13 @@ class Checkpoint:
         network.name_or_path = self.name  # for messages, in place of the cache's folder
         return network.eval()
 
+    def _untrained(self, **options: Any) -> Any:
+        with loading(self.name), torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(0)
+            return self._kind.from_config(
+                deepcopy(self.config), trust_remote_code=self.trust_remote_code, **options
+            ).eval()
+
     @property
     def _parts(self) -> list[Files]:
         return [files for files in (self.files, self.adapter) if files]
@@ -164,6 +173,8 @@ class Checkpoint:
 
     def _revision_now(self) -> str | None:
         revisions = [files.revision() for files in self._parts]
+        if self.name.endswith(_RANDOM):
+            return f"random-{digest(revisions).hex()[:33]}"
         return digest(revisions).hex()[:40] if self.adapter else next(iter(revisions), None)
 
     def _spreading(self, dtype: torch.dtype) -> str:
@@ -183,7 +194,7 @@ def open_checkpoint(
 ) -> Checkpoint:
     """With `update`, the hub's present commit is downloaded whole."""
     with loading(name):
-        files, adapter = find_files(name, update), None
+        files, adapter = find_files(name.removesuffix(_RANDOM), update), None
         if settings := files.adapter:
             files, adapter = _base(name, settings, update), files
         trust = {"trust_remote_code": trust_remote_code}
