@@ -129,6 +129,7 @@ def rows(donor: Side, receiver: Side, scores: np.ndarray, **conditions: Any) -> 
 
 def class_layer(means: pd.DataFrame) -> int:
     """Of the layers that keep the receiver's words, the one that best follows the donor's class."""
+    means = means.iloc[: max(1, len(means) - 1)]  # which leaves a later one for the word
     keeping = means[means.receivers_words >= _NEARLY_ALL]
     return (keeping if len(keeping) else means).follows_donor.fillna(0).idxmax()
 

@@ -21,7 +21,7 @@ import yaml
 
 ROOT = Path(__file__).resolve().parents[1]
 MODEL, ENCODER = "HuggingFaceTB/SmolLM2-135M", "sentence-transformers/all-MiniLM-L6-v2"
-CHAPTERS = ("h1", "h2", "h3", "kb-binder", "longiclbench", "compare")
+CHAPTERS = ("h1", "h2", "h3", "kb-binder", "longiclbench", "compare", "mechanism")
 # Width, feed-forward width, layers, heads, and whether the embeddings are tied.
 SHAPES = {
     "Qwen/Qwen3-1.7B-Base": (2048, 6144, 28, 16, True),

@@ -52,7 +52,7 @@ def _parser() -> argparse.ArgumentParser:
             "chapters",
             nargs="*",
             metavar="CHAPTER",
-            help="h1 h2 h3 kb-binder longiclbench (the default is these five), compare, "
+            help="h1 h2 h3 kb-binder longiclbench (the default is these five), compare, mechanism, "
             "or a notebook of your own in notebooks/",
         )
         add(

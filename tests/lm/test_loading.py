@@ -320,6 +320,17 @@ def test_a_loaded_model_is_left_as_it_was_and_never_answered_stale(llama, plain,
         load_model(network)
 
 
+def test_an_untrained_twin_has_weights_and_answers_of_its_own(tiny, exact, tmp_path):
+    folder, prompts = tiny(seed=1), ["a good film"]
+    trained = exact(folder, store=tmp_path).score(prompts, LABELS)
+    before = torch.get_rng_state()
+    untrained = exact(f"{folder}@random", store=tmp_path).score(prompts, LABELS)
+    assert torch.equal(torch.get_rng_state(), before)
+    assert np.abs(trained - untrained).min() > 0.01
+    torch.manual_seed(5)
+    np.testing.assert_allclose(exact(f"{folder}@random").score(prompts, LABELS), untrained, 1e-5)
+
+
 def test_a_hook_on_late_positions_meets_plain_passes(llama, plain, capsys):
     def late(module, inputs, output):
         return torch.cat([output[:, :16], output[:, 16:] * 3], dim=1)

@@ -21,7 +21,7 @@ def h1(tiny, tmp_path, monkeypatch):
     return ["h1", "--preset", "smoke", "-p", "models", model, "-p", "datasets", "sample-reviews"]
 
 
-@pytest.mark.parametrize("chapter", [*CHAPTERS, "compare"])
+@pytest.mark.parametrize("chapter", [*CHAPTERS, "compare", "mechanism"])
 def test_plain_papermill_knows_every_parameter(chapter):
     path = packaged() / f"notebooks/{chapter}.ipynb"
     assert set(papermill.inspect_notebook(path)) == set(parameter_types(path))
@@ -53,7 +53,7 @@ def test_an_estimate_follows_the_documented_method():
     assert "needs 4 cards" in cards.memory_on("A100-40", model)
 
 
-@pytest.mark.parametrize("chapter", [*CHAPTERS, "compare"])
+@pytest.mark.parametrize("chapter", [*CHAPTERS, "compare", "mechanism"])
 @pytest.mark.parametrize("preset", ["gpu-hour", "gpu"])
 def test_a_gpu_preset_asks_for_a_gpu_unless_told_otherwise(preset, chapter, tmp_path):
     for given, device in (([], "gpu"), ([("device", "cpu")], "cpu")):
