@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from transformers import AutoModelForCausalLM, AutoTokenizer, DynamicCache
 
-SAMPLED_LAYERS = [4, 12, 20, 28]  # a whole pass costs the same whichever layer it patches
+SAMPLED_LAYERS = [3, 11, 18, 26]  # of 30; their mean is that of all, and so is their cost
 
 
 def shared_start(texts: list[list[int]]) -> list[int]:
@@ -58,6 +58,27 @@ class Sweep:
         patching = (process_time() - start - reading) * len(self.layers) / len(SAMPLED_LAYERS)
         return (reading + patching) * len(self.receivers), SAMPLED_LAYERS, [scores]
 
+    def skipping(self) -> tuple[float, list[int], Any]:
+        """As `whole`, but nnsight skips the blocks up to the patch, whose output it has kept."""
+        start, ids, blocks = (
+            process_time(),
+            torch.tensor(self.receivers[:1]),
+            self.model.model.layers,
+        )
+        states = self.states(self.donors[0], use_cache=False)
+        with self.model.trace(ids, logits_to_keep=1, use_cache=False):
+            streams = nnsight.save([block.output for block in blocks])
+        reading, scores = process_time() - start, []
+        for layer in SAMPLED_LAYERS:
+            streams[layer][0, -1] = states[layer]
+            with self.model.trace(ids, logits_to_keep=1, use_cache=False):
+                for n in range(layer + 1):
+                    blocks[n].skip(streams[layer])
+                logits = self.model.output.logits.save()
+            scores.append(logits[0, -1].log_softmax(-1)[self.words].tolist())
+        patching = (process_time() - start - reading) * len(self.layers) / len(SAMPLED_LAYERS)
+        return (reading + patching) * len(self.receivers), SAMPLED_LAYERS, [scores]
+
     def cached(self, masked: bool) -> tuple[float, list[int], Any]:
         """Each demonstration runs once, and only a prompt's last token runs for each patch."""
         start, scores, count = process_time(), [], len(self.layers)
@@ -89,6 +110,7 @@ if __name__ == "__main__":
         sweep.states(sweep.donors[0][:8])  # a warm-up
         ways = {
             "whole prompts, scaled up": min(sweep.whole(batch) for batch in (1, 4)),
+            "whole prompts with `skip`, scaled up": sweep.skipping(),
             "a cache kept by hand": sweep.cached(masked=False),
             "that and a mask made by hand": sweep.cached(masked=True),
         }

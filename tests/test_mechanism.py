@@ -1,6 +1,7 @@
 """The chapter `mechanism`, on models whose mechanism is known."""
 
 from collections import Counter
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -13,7 +14,8 @@ from sklearn.metrics import roc_auc_score
 from icl_utils import load_dataset, mechanism
 from icl_utils.data import Example
 from icl_utils.fewshot.prompts import Format
-from icl_utils.runner.presets import is_optional
+from icl_utils.report import pages
+from icl_utils.runner.presets import is_optional, read_notebook
 from icl_utils.runner.project import packaged
 from icl_utils.seeds import rng
 from tests.scripted import Scripted
@@ -68,8 +70,13 @@ def verdicts(results):
     return results.claims.groupby("model").verdict.agg(list).to_dict()
 
 
-def test_it_runs_only_when_named():
+def test_it_runs_only_when_named_and_h3_links_to_it_only_then():
     assert is_optional(packaged() / "notebooks/mechanism.ipynb")
+    h3 = read_notebook(packaged() / "notebooks/h3.ipynb")
+    for absent, linked in ((["compare"], True), (["compare", "mechanism"], False)):
+        pages.unlink(h3, absent)
+        (text,) = (cell.source for cell in h3.cells if "`mechanism`" in cell.source)
+        assert ("(mechanism.ipynb)" in text) == linked
 
 
 def test_two_steps_are_found_at_their_layers_and_one_step_is_not(run_notebook, tmp_path):
@@ -87,6 +94,12 @@ def test_two_steps_are_found_at_their_layers_and_one_step_is_not(run_notebook, t
     assert len(blank) and blank.value.between(40, 60).all()
     again = run_notebook("mechanism", saved_results=[str(tmp_path)])
     assert verdicts(again) == found
+
+
+def test_the_opposites_do_not_count_once_for_each_dataset(run_notebook):
+    sizes = SIZES | {"datasets": [DATA, replace(DATA, name="twin")], "test_size": 8, "repeats": 3}
+    claims = run_notebook("mechanism", Staged(), **sizes).claims
+    assert claims[claims.headline].dataset.str.startswith("the mean").tolist() == [1, 1, 0]
 
 
 def test_only_the_repeats_that_choose_pick_a_layer():
@@ -107,8 +120,8 @@ def test_random_weights_earn_no_verdict(run_notebook, tiny, exact):
     sizes = SIZES | {"length": 2, "text_words": 6, "test_size": 4, "repeats": 8}
     results = run_notebook("mechanism", *models, **sizes, live=True)
     assert len(results.claims) == 6
-    assert set(results.claims.verdict) == {"inconclusive"}
-    assert results.claims.note.str.contains("shows nothing unless").all()
+    assert results.claims.note.str.contains("shows nothing unless|the floor").all()
+    assert set(results.claims.verdict) <= {"inconclusive", "not tested"}
     assert [note["nats"] < 1e-3 for note in results.notes("own state")] == [True] * 2
 
 

@@ -33,9 +33,7 @@ class Usage:
 class Job:
     """What is asked of every prompt in a call."""
 
-    kind: (
-        str  # "score", "choose", "hidden", "generate", or "constrain" for decoding held to choices
-    )
+    kind: str  # "score", "choose", "hidden", "generate", or "constrain", which is held to choices
     max_new_tokens: int = 0
     stop: tuple[str, ...] = ()
     temperature: float = 0.0

@@ -70,7 +70,8 @@ def build(
         }
         failed = Folder(out / "notebooks")
         with ThreadPoolExecutor(min(4, cpu_count() or 1)) as pool:
-            page = partial(_page, sources, stage, failed, with_texts)
+            absent = notebooks(project).keys() - chapters
+            page = partial(_page, sources, stage, failed, with_texts, absent)
             made = list(pool.map(page, chapters, chapters.values()))
         (book / "_scorecard.html").write_text(scorecard(made), "utf-8")
         _list_chapters(book / "_toc.yml", list(chapters))
@@ -95,6 +96,7 @@ def _page(
     stage: Path,
     failures: Folder,
     with_texts: bool,
+    absent: set[str],
     chapter: str,
     notebook: Path,
 ) -> Page:
@@ -113,6 +115,7 @@ def _page(
             if private and not with_texts and (script := texts.withhold(shown, chapter, finder)):
                 (stage / texts.FOLDER / f"{chapter}.js").write_bytes(script)
             pages.drop_metadata(shown)
+            pages.unlink(shown, absent)
             nbformat.write(shown, target)
             return Page(chapter, title, results, figures=contents.claims, drawn=contents.figures)
     except UserError as error:

@@ -143,6 +143,33 @@ def test_they_are_stored_and_counted_by_a_plan(llama, exact, tmp_path):
             np.testing.assert_allclose(found, fresh, atol=1e-3)
 
 
+def test_a_stopped_sweep_resumes(llama, exact, tmp_path):
+    prompts = [[3 + i] * 30 for i in range(12)]
+    states = (whole := exact(llama)).hidden(prompts, [0, 1])[::-1]
+    lm = exact(llama, store=tmp_path)
+    lm._backend.engine.pass_size, run = 8, lm._backend.run
+
+    def stopped(*arguments):
+        yield next(run(*arguments))
+        raise KeyboardInterrupt
+
+    lm._backend.run = stopped
+    with pytest.raises(KeyboardInterrupt):
+        lm.score_patched(prompts, [[5], [6]], states, [0, 1])
+    again = exact(llama, store=tmp_path)
+    found = [model.score_patched(prompts, [[5], [6]], states, [0, 1]) for model in (again, whole)]
+    np.testing.assert_allclose(*found, atol=1e-3)
+    assert 0 < again.usage.computed_tokens < 12 * (29 + 2)
+
+
+def test_a_block_that_hooks_do_not_reach_is_refused(llama, exact, monkeypatch):
+    lm = exact(llama)
+    kind = type(lm._backend.network.model.layers[0])
+    monkeypatch.setattr(kind, "__call__", kind.forward)
+    with pytest.raises(UserError, match="gives no states"):
+        lm.score_patched(PROMPTS, LABELS, np.zeros((4, 1, 32)), [0])
+
+
 def test_half_precision_gives_back_its_own_state(llama):
     lm = load_model(llama, dtype="bfloat16")
     patched = lm.score_patched(PROMPTS, LABELS, lm.hidden(PROMPTS, [0]), [0])
@@ -181,7 +208,8 @@ def test_a_hook_on_the_last_position_steers_every_token(llama, plain, capsys, tm
     reference, tails = plain(llama), [[5], [6, 7, 8], [6, 9]]
     lm = load_model(reference.network, tokenizer=reference.tokenizer, store=tmp_path)
     unsteered = lm.score(PROMPTS, tails)
-    block(reference, 0).register_forward_hook(steer)
+    for part in (block(reference, 0), reference.network.lm_head):
+        part.register_forward_hook(steer)
     expected = np.array(
         [
             [sum(reference.logprobs(ids + t[:n])[-1, t[n]] for n in range(len(t))) for t in tails]

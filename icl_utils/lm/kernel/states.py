@@ -39,7 +39,7 @@ class Taps:
 
     def run(self, forward: Callable[..., Any], tokens: np.ndarray, rows: Any, **inputs: Any) -> Any:
         """One pass. If layers are read, the states [1, row, layer, width] stand for the logits."""
-        ids, found = tokens.flatten(), dict[int, Tensor]()
+        ids, found, tapped = tokens.flatten(), dict[int, Tensor](), list[int]()
         patches: dict[int, dict[int, np.ndarray]] = {layer: {} for layer in self._layers}
         for place in np.flatnonzero(ids < 0).tolist():
             request = self._requests[~ids[place]]
@@ -51,6 +51,7 @@ class Taps:
             stream = output if isinstance(output, Tensor) else output[0]
             if stream.shape[:-1] != np.atleast_2d(tokens).shape:
                 raise UserError(_UNKNOWN.format(self._name))
+            tapped.append(layer)
             flat = stream.flatten(0, 1)
             if self._layers:
                 found[layer] = flat[list(rows)].float().cpu()
@@ -63,7 +64,12 @@ class Taps:
         with ExitStack() as hooks:
             for layer in patches:
                 hooks.enter_context(self._blocks[layer].register_forward_hook(partial(tap, layer)))
-            output = forward(ids.reshape(tokens.shape), () if self._layers else rows, **inputs)
+            # States need no logits, but a user's hook on the head may count on a row of them.
+            output = forward(
+                ids.reshape(tokens.shape), rows[:1] if self._layers else rows, **inputs
+            )
+        if sorted(tapped) != sorted(patches):  # a block did not run, or ran twice
+            raise UserError(_UNKNOWN.format(self._name))
         if self._layers:
             output.logits = torch.stack([found[layer] for layer in self._layers], 1)[None]
         return output
