@@ -11,7 +11,6 @@ from scipy.special import logsumexp
 
 from icl_utils import hypotheses as hy
 from icl_utils.data import Dataset, Example
-from icl_utils.evidence.rows import complete, matching
 from icl_utils.fewshot.examples import Pool, distinct
 from icl_utils.fewshot.prompts import Format
 from icl_utils.lm import LanguageModel
@@ -116,8 +115,9 @@ def draw_antonyms(p: Any, repeat: int) -> tuple[str, Side, Side]:
 def rows(donor: Side, receiver: Side, scores: np.ndarray, **conditions: Any) -> pd.DataFrame:
     """A row a pair, from the receiver's scores of its own words and then of the donor's."""
     own, theirs = np.split(scores, 2, axis=1)
+    is_blank = conditions["patch"] == "blank donor"
     return receiver.rows(scores, **conditions).assign(
-        donor_prompt=pd.Series(donor.prompts, dtype=object),
+        donor_prompt=donor.blank if is_blank else pd.Series(donor.prompts, dtype=object),
         donor_class=donor.gold,
         answer=np.array(receiver.words + donor.words)[scores.argmax(1)],
         word_of=np.where(own.max(1) >= theirs.max(1), "receiver", "donor"),
@@ -147,13 +147,11 @@ def task_layer(means: pd.DataFrame) -> int:
 def at(choose: Callable[[pd.DataFrame], int | None], scores: Scores, items: pd.DataFrame) -> Scores:
     """Only at the layer that `choose` picks, from each layer's means on the repeats that choose."""
 
-    def is_chosen(where: Any, judged: pd.DataFrame) -> bool:
-        same = {"model": where.model, "dataset": where.dataset, "patch": judged.patch.iloc[0]}
-        own = matching(items, same | {"role": "choose"})
+    def is_chosen(_: Any, judged: pd.DataFrame) -> bool:
+        own = items.merge(judged[["model", "dataset", "patch"]].head(1).assign(role="choose"))
         means = own.groupby("layer").mean(numeric_only=True)
         return len(means) > 0 and judged.layer.iloc[0] == choose(means)
 
-    scores = replace(scores, items=complete(items))  # a difference rests on the rows of both sides
     return scores.keep(is_chosen, "No layer could be chosen. Lower `layer_step`.").last()
 
 
@@ -168,12 +166,14 @@ def figure(title: str, lines: Sequence[Scores], level: Scores) -> Chart:
 
 def show_pair(items: pd.DataFrame, prompt: Callable[[str], str]) -> None:
     """The first pair whose classes differ, whatever its answers are."""
-    rows = matching(complete(items, "patch", "donor_class"), {"patch": ["none", "donor"]})
-    differing = rows[rows.donor_class.notna() & (rows.gold != rows.donor_class)]
-    for _, first in differing.head(1).iterrows():
+    if "donor_class" not in items:
+        return
+    rows = items[items.patch.isin(["none", "donor"]) & items.donor_class.notna()]
+    for _, first in rows[rows.gold != rows.donor_class].head(1).iterrows():
         show.prompt(prompt(first.donor_prompt), title=f"The donor ({first.donor_class})")
         show.prompt(prompt(first.prompt), title=f"The receiver ({first.gold})")
-        own = matching(rows, first[["model", "dataset", "repeat", "item"]].to_dict())
+        pair = ["model", "dataset", "repeat", "item"]
+        own = rows[rows[pair].eq(first[pair]).all(axis=1)]
         layers = own.layer.map("{:.0f}".format).replace("nan", "no patch")
         shown = own.assign(layers=layers, means=own.prediction)
         stretch = ((own.answer != own.answer.shift()) | (own.patch != own.patch.shift())).cumsum()

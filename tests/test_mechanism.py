@@ -1,7 +1,6 @@
 """The chapter `mechanism`, on models whose mechanism is known."""
 
 from collections import Counter
-from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -56,7 +55,7 @@ class Staged(Scripted):
             wanted = words.get(self._lines(source)[-1][0], next(iter(words.values())))
         else:
             query = prompt.rpartition("\n")[2].rstrip(":")
-            wanted = " " + (OPPOSITE[query] if "\n" in source else query)
+            wanted = " " + (OPPOSITE.get(query, query) if "\n" in source else query)
         noise = rng(0, prompt).normal(size=len(candidates))
         return noise + [10 * (word == wanted) for word in candidates]
 
@@ -97,7 +96,7 @@ def test_two_steps_are_found_at_their_layers_and_one_step_is_not(run_notebook, t
 
 
 def test_the_opposites_do_not_count_once_for_each_dataset(run_notebook):
-    sizes = SIZES | {"datasets": [DATA, replace(DATA, name="twin")], "test_size": 8, "repeats": 3}
+    sizes = SIZES | {"datasets": ["sample-reviews", "sample-news"], "repeats": 2}
     claims = run_notebook("mechanism", Staged(), **sizes).claims
     assert claims[claims.headline].dataset.str.startswith("the mean").tolist() == [1, 1, 0]
 
@@ -117,7 +116,7 @@ def test_only_the_repeats_that_choose_pick_a_layer():
 def test_random_weights_earn_no_verdict(run_notebook, tiny, exact):
     folders = [tiny(num_hidden_layers=3, initializer_range=size) for size in (0.02, 0.3)]
     models = [exact(f"{folder}@random") for folder in folders]
-    sizes = SIZES | {"length": 2, "text_words": 6, "test_size": 4, "repeats": 8}
+    sizes = SIZES | {"length": 2, "text_words": 6, "test_size": 8, "repeats": 8}
     results = run_notebook("mechanism", *models, **sizes, live=True)
     assert len(results.claims) == 6
     assert results.claims.note.str.contains("shows nothing unless|the floor").all()

@@ -265,7 +265,7 @@ class Scores:
                 cell = compared(found, [a, b], margin=_SMALL_R, sides=sides)
                 cells[where._replace(method=method or RAW), values] = cell
         why = "The two share no unit." if other.cells else other.missing
-        return self._with(cells, why, basis=self.basis | other.basis, name=name)
+        return self._with(cells, why, name=name, **self._sources_with(other))
 
     def spread(self, true: bool = False) -> Self:
         """The standard deviation of the units' scores. With `true`, less their noise."""
@@ -440,8 +440,13 @@ class Scores:
             if a and b:
                 cells[where, values] = compared(operate(a.estimate, b.estimate), [a, b])
         why = "The two share no condition." if other.cells else other.missing
-        name, basis = f"{self.name} {sign} {other._term}", self.basis | other.basis
-        return self._with(cells, why, by=wide.by, name=name, basis=basis)
+        name = f"{self.name} {sign} {other._term}"
+        return self._with(cells, why, by=wide.by, name=name, **self._sources_with(other))
+
+    def _sources_with(self, other: "Scores") -> dict[str, Any]:
+        more = other.items[~other.items.index.isin(self.items.index)]
+        items = pd.concat([self.items, more]) if len(more) else self.items
+        return {"basis": self.basis | other.basis, "items": items}
 
 
 @dataclass(frozen=True)

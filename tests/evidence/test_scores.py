@@ -216,3 +216,9 @@ def test_every_operation_works_with_every_metric_or_says_why(every_kind, data, s
 def test_every_metric_is_drawn(every_kind, step):
     for scores in every_kind[1::2]:
         assert STEPS[step](scores, scores).plot().panels
+
+
+def test_a_difference_knows_the_rows_of_both_sides():
+    results = study()
+    short, long = (Scores.of(results, length=length) for length in (1, 4))
+    assert (long - short).rows.index.equals(results.items.index)
