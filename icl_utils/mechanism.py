@@ -179,4 +179,4 @@ def show_pair(items: pd.DataFrame, prompt: Callable[[str], str]) -> None:
         stretch = ((own.answer != own.answer.shift()) | (own.patch != own.patch.shift())).cumsum()
         kept = {"layers": ", ".join, "answer": "first", "word_of": "first", "means": "first"}
         title = f"The receiver's answer, by the layer patched ({first.model})"
-        show.table(shown.groupby(stretch).agg(kept), title)
+        show.table(shown.groupby(stretch).agg(kept).rename(columns={"word_of": "word of"}), title)

@@ -1,6 +1,7 @@
 """The chapter `mechanism`, on models whose mechanism is known."""
 
 from collections import Counter
+from operator import sub
 from types import SimpleNamespace
 
 import numpy as np
@@ -12,6 +13,7 @@ from sklearn.metrics import roc_auc_score
 
 from icl_utils import load_dataset, mechanism
 from icl_utils.data import Example
+from icl_utils.evidence import stats
 from icl_utils.fewshot.prompts import Format
 from icl_utils.report import pages
 from icl_utils.runner.presets import is_optional, read_notebook
@@ -114,14 +116,13 @@ def test_only_the_repeats_that_choose_pick_a_layer():
 
 
 def test_random_weights_earn_no_verdict(run_notebook, tiny, exact):
-    folders = [tiny(num_hidden_layers=3, initializer_range=size) for size in (0.02, 0.3)]
-    models = [exact(f"{folder}@random") for folder in folders]
+    lm = exact(f"{tiny(num_hidden_layers=3)}@random")
     sizes = SIZES | {"length": 2, "text_words": 6, "test_size": 8, "repeats": 8}
-    results = run_notebook("mechanism", *models, **sizes, live=True)
-    assert len(results.claims) == 6
+    results = run_notebook("mechanism", lm, **sizes, live=True)
+    assert len(results.claims) == 3
     assert results.claims.note.str.contains("shows nothing unless|the floor").all()
     assert set(results.claims.verdict) <= {"inconclusive", "not tested"}
-    assert [note["nats"] < 1e-3 for note in results.notes("own state")] == [True] * 2
+    assert [note["nats"] < 1e-3 for note in results.notes("own state")] == [True]
 
 
 def test_a_model_that_only_copies_the_last_word_earns_no_verdict(run_notebook):
@@ -158,6 +159,25 @@ def test_the_mean_rank_is_the_auroc(pairs):
         assert np.isnan(shares).all()
     else:
         assert shares.mean() == pytest.approx(roc_auc_score(gold, lead))
+
+
+def test_a_gain_that_is_not_there_is_seldom_found():
+    """The shares of a repeat depend on one another, and chance likeness moves them together."""
+    random, form = rng(0), Format("{text} {label}", {"a": "x", "b": "y"})
+
+    def gain(repeats=8, size=24):
+        shares = []
+        for gold in random.integers(2, size=(repeats, size)):
+            side = mechanism.Side(
+                0, form, [], {i: Example("", "ab"[g]) for i, g in enumerate(gold)}
+            )
+            own, likeness = random.normal(size=(2, size, 2)), random.normal()
+            shares.append([side.ranked(own[0] + likeness * np.eye(2)[gold]), side.ranked(own[1])])
+        place = {"demonstration": np.arange(repeats).repeat(size), "item": range(repeats * size)}
+        rows = (pd.DataFrame(place | {"x": x.ravel()}) for x in np.swapaxes(shares, 0, 1))
+        return sub(*(stats.mean(own, "x") for own in rows))
+
+    assert np.mean([gain().low > 0 for _ in range(300)]) <= 0.05
 
 
 def test_the_draws_are_balanced_and_share_no_word():

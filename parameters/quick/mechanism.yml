@@ -5,4 +5,4 @@ samples: true
 repeats: 12
 layer_step: 2
 per_model:
-  HuggingFaceTB/SmolLM2-135M@random: {length: 4, repeats: 8, test_size: 8, layer_step: 7}
+  HuggingFaceTB/SmolLM2-135M@random: {length: 4, repeats: 8, test_size: 12, layer_step: 7}
