@@ -15,7 +15,7 @@ from icl_utils import load_dataset, mechanism
 from icl_utils.data import Example
 from icl_utils.evidence import stats
 from icl_utils.fewshot.prompts import Format
-from icl_utils.report import pages
+from icl_utils.runner.book import unlinked
 from icl_utils.runner.presets import is_optional, read_notebook
 from icl_utils.runner.project import packaged
 from icl_utils.seeds import rng
@@ -74,10 +74,9 @@ def verdicts(results):
 def test_it_runs_only_when_named_and_h3_links_to_it_only_then():
     assert is_optional(packaged() / "notebooks/mechanism.ipynb")
     h3 = read_notebook(packaged() / "notebooks/h3.ipynb")
-    for absent, linked in ((["compare"], True), (["compare", "mechanism"], False)):
-        pages.unlink(h3, absent)
-        (text,) = (cell.source for cell in h3.cells if "`mechanism`" in cell.source)
-        assert ("(mechanism.ipynb)" in text) == linked
+    (text,) = (cell.source for cell in h3.cells if "(mechanism.ipynb)" in cell.source)
+    assert unlinked(text, ["h3", "mechanism"]) == text
+    assert "  `mechanism` adds a direct test" in unlinked(text, ["h3"])
 
 
 def test_two_steps_are_found_at_their_layers_and_one_step_is_not(run_notebook, tmp_path):

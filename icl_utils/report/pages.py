@@ -2,10 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from html import escape
-from itertools import product
 from typing import Any
 
 import nbformat
@@ -40,13 +38,6 @@ def make_page(notebook: Any, chapter: str, answer: str = "") -> Contents:
         cell.source = cell.source.replace(heading, f"{heading}\n\n{said}\n", 1)
     notebook.metadata.pop("papermill", None)
     return _number(notebook)
-
-
-def unlink(notebook: Any, absent: Iterable[str]) -> None:
-    """Of a link to a chapter that the report leaves out, only its words stay."""
-    for cell, chapter in product(notebook.cells, absent):
-        if cell.cell_type == "markdown":
-            cell.source = re.sub(rf"\[([^]]+)\]\({re.escape(chapter)}\.ipynb\)", r"\1", cell.source)
 
 
 def _fold(notebook: Any) -> None:

@@ -3,7 +3,7 @@
 import re
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -28,7 +28,7 @@ _JUPYTER_BOOK = "from jupyter_book.cli.main import main; main()"
 _READING = re.compile(
     r"\.([ct]sv|txt|jsonl?|parquet|xlsx?|nt|ttl)\b|\b(load|open|read)\w*\(|Chapter\("
 )
-_LINK = re.compile(r"\[([^\]]+)\]\(chapters/([^)]+)\.ipynb[^)]*\)")  # the chapter may be left out
+_LINK = re.compile(r"\[([^\]]+)\]\((?:chapters/)?([^)/]+)\.ipynb[^)]*\)")
 _OF_A_CHAPTER = re.compile(r"chapters/[^/]+\.html|items/[^/]+/(items|prompts)\.(parquet|zip)")
 
 
@@ -71,14 +71,12 @@ def build(
         }
         failed = Folder(out / "notebooks")
         with ThreadPoolExecutor(min(4, cpu_count() or 1)) as pool:
-            absent = notebooks(project).keys() - chapters
-            page = partial(_page, sources, stage, failed, with_texts, absent)
+            page = partial(_page, sources, stage, failed, with_texts, chapters)
             made = list(pool.map(page, chapters, chapters.values()))
         (book / "_scorecard.html").write_text(scorecard(made), "utf-8")
         _list_chapters(book / "_toc.yml", list(chapters))
         for path in book.rglob("*.md"):
-            said = _LINK.sub(lambda m: m[0] if m[2] in chapters else m[1], path.read_text("utf-8"))
-            path.write_text(said, "utf-8")
+            path.write_text(unlinked(path.read_text("utf-8"), chapters), "utf-8")
         html = _jupyter_book(book)
         for results in (page.results for page in made if page.results):
             public = results if with_texts else texts.public(results)
@@ -100,7 +98,7 @@ def _page(
     stage: Path,
     failures: Folder,
     with_texts: bool,
-    absent: set[str],
+    chapters: Container[str],
     chapter: str,
     notebook: Path,
 ) -> Page:
@@ -119,7 +117,8 @@ def _page(
             if private and not with_texts and (script := texts.withhold(shown, chapter, finder)):
                 (stage / texts.FOLDER / f"{chapter}.js").write_bytes(script)
             pages.drop_metadata(shown)
-            pages.unlink(shown, absent)
+            for cell in (cell for cell in shown.cells if cell.cell_type == "markdown"):
+                cell.source = unlinked(cell.source, chapters)
             nbformat.write(shown, target)
             return Page(chapter, title, results, figures=contents.claims, drawn=contents.figures)
     except UserError as error:
@@ -128,6 +127,11 @@ def _page(
     cell = nbformat.v4.new_markdown_cell(f"# {title}\n\n{state}")
     nbformat.write(nbformat.v4.new_notebook(cells=[cell]), target)
     return Page(chapter, title, failed=cause)
+
+
+def unlinked(markdown: str, chapters: Container[str]) -> str:
+    """Of a link to a chapter that the report leaves out, only its words stay."""
+    return _LINK.sub(lambda link: link[0] if link[2] in chapters else link[1], markdown)
 
 
 def _reads_files(notebook: Any) -> bool:
