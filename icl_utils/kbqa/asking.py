@@ -227,7 +227,7 @@ class Answerer:
         elif not same:
             total += self._scores(wording, shown, list(short))
         chances = softmax([*total, _NONE + _FOREIGN * foreign]).tolist()
-        ranked = dict(Counter(dict(zip(short, chances, strict=False))).most_common())
+        ranked = dict(sorted(zip(short, chances, strict=False), key=lambda pair: -pair[1]))
         if objection := scope.objection(cues, question, topics, next(iter(ranked)), chosen=True):
             raise Unanswerable(objection)
         return wording, near, ranked

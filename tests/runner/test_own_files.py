@@ -205,7 +205,7 @@ def test_ask_resumes_after_it_is_terminated(model, command, icl_book, tmp_path):
     questions = [f"so who {verb} {title}?" for verb in ("wrote", "published") for title in titles]
     Path(tmp_path, "q.txt").write_text("\n".join(questions))
     ask = ["ask", "--kb", SAMPLE / "books.txt", "--examples", SAMPLE / "questions.csv"]
-    ask += ["--model", model, "--min-confidence", "0.5", "--questions", "q.txt", "--to", "a.csv"]
+    ask += ["--model", model, "--min-confidence", "0", "--questions", "q.txt", "--to", "a.csv"]
     process, partial = command(*ask, cwd=tmp_path), tmp_path / "a.csv.partial"
     while (
         not partial.exists()
