@@ -65,7 +65,9 @@ class Cues:
 
     def is_usual(self, name: str) -> bool:
         """Whether a name in a question is more likely just part of its wording."""
-        return name[1:].islower() and all(_same(content(name), self.known + self.kinds).any(1))
+        return name[1:].islower() and bool(
+            _same(content(name), self.known + self.kinds).any(1).all()
+        )
 
     def _alike(self, ours: list[str], theirs: list[str]) -> np.ndarray:
         if not (self.encoder and ours and theirs):
