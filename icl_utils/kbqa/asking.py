@@ -226,6 +226,7 @@ class Answerer:
             total += np.log([drafted.count(form) / _VOTES for form in short]) - 2
         elif not same:
             total += self._scores(wording, shown, list(short))
+        total[cues.ignoring(wording, list(short))] = -np.inf
         chances = softmax([*total, _NONE + _FOREIGN * foreign]).tolist()
         ranked = dict(sorted(zip(short, chances, strict=False), key=lambda pair: -pair[1]))
         if objection := scope.objection(cues, question, topics, next(iter(ranked)), chosen=True):

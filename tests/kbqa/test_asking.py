@@ -39,6 +39,15 @@ def test_a_relation_is_asked_for_by_its_label(lm):
     assert ask("what genre is Salt Road?", LIBRARY, EXAMPLES, lambda: lm).answers == ["travel"]
 
 
+def test_a_model_that_leans_to_the_examples_cannot_overrule_a_relations_name(scripted, tmp_path):
+    facts = [f"{b}|author|{a}\n{b}|publisher|{a} Press\n" for b, a in ("AX", "BY", "CZ")]
+    (graph := tmp_path / "g.txt").write_text("".join(facts))
+    lm = scripted(score=lambda _, options: [-50.0 * ("publisher" in o) for o in options])
+    found = Answerer(graph, [("who wrote [A]?", "X"), ("who wrote [B]?", "Y")], lm)
+    found = found.answer("who published [C]?")
+    assert (found.answers or found.runners_up[0].answers) == ["Z Press"]
+
+
 def test_entities_that_share_a_name_are_all_meant(lm):
     found = ask("who wrote Low Tide?", LIBRARY, EXAMPLES, lm)
     assert found.answers == ["Ben Roe", "Ida Marsh"] and "2 entities" in found.notices[-1]

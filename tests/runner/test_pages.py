@@ -22,6 +22,7 @@ CELLS = [
     new_code_cell("from icl_utils.runner import Chapter"),
     new_code_cell("saved_results = []", metadata={"tags": ["parameters"]}),
     new_code_cell('chapter = Chapter("noise", globals())'),
+    new_code_cell("@chapter.experiment\ndef noise(run, repeat):\n    raise AssertionError"),
     new_markdown_cell("## Scores"),
     new_code_cell(
         'scores = chapter.scores(by="setting", metric="accuracy")\n'

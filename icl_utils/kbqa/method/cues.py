@@ -4,6 +4,7 @@ A model must pick one of the forms on offer, so it is often sure of an answer to
 the graph knows nothing about. The words that nothing accounts for give that away.
 """
 
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise
@@ -23,6 +24,7 @@ from icl_utils.kbqa.method.topics import mask
 _AGAIN = {"same", "also", "else", "other", "share", "shares", "shared", "common", "co", "fellow"}
 _ASKING = "did does s d t list tell know like let want need look looking say number count x"
 _SMALL = {*ENGLISH_STOP_WORDS, *_ASKING.split(), *_AGAIN} - {"when", "where"}
+_DOER = re.compile(r"(\w{4,})[eo]r\b")  # a publisher publishes
 _UNRELATED, _SYNONYM = 0.3, 0.8  # the cosines between which two words go from unlike to alike
 _USUALLY = 0.6  # a word stands for no relation that a smaller share of its examples has
 _stem = lru_cache(maxsize=10_000)(lambda word: "".join(terms(word)))
@@ -68,6 +70,18 @@ class Cues:
         return name[1:].islower() and bool(
             _same(content(name), self.known + self.kinds).any(1).all()
         )
+
+    def ignoring(self, wording: str, forms: Sequence[Form]) -> np.ndarray:
+        """Which forms leave out a relation that a word spells, where no example has that word.
+
+        A model leans to the relations that it was shown, by more than any merit.
+        """
+        said, own = content(wording), self.kb.vocabulary
+        said = np.array(said, str)[~_same(said, self.known + self.kinds).any(1)].tolist()
+        names = [[own.ends(Relation(id, True))[1] for id in relations(form)] for form in forms]
+        names = [content(_DOER.sub(r"\g<0> \1", " ".join(some))) for some in names]
+        spelt = np.array([_same(said, some).any(1) for some in names])
+        return (spelt.any(0) & ~spelt).any(1)
 
     def _alike(self, ours: list[str], theirs: list[str]) -> np.ndarray:
         if not (self.encoder and ours and theirs):
