@@ -1,29 +1,30 @@
-"""Write a table's rows with their predictions, in the format that the file's name asks for."""
+"""Write a table with our columns: in its own format as it came, or in another as text."""
 
 import csv
 import io
 import json
 import re
-from collections.abc import Iterator
+import zipfile
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
+from xml.dom import minidom
 
-import pandas as pd
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
-from openpyxl import Workbook
-from openpyxl.cell import WriteOnlyCell
 from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+from openpyxl.utils.cell import coordinate_to_tuple, get_column_letter
 
-from icl_utils.data.files import json_values, read_text
+from icl_utils.data import delimited
+from icl_utils.data.files import decode, json_values, read_bytes, read_text
+from icl_utils.data.tables import Table
 from icl_utils.errors import UserError
 from icl_utils.written import check_target, growing
 
-Answer = tuple[str | None, float | None]  # a prediction and its probability
+Answers = Iterator[Sequence[Any]]  # a row's value in each of our columns, or None
 
-DELIMITED = (".csv", ".tsv", ".txt")
 _FORMATS = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")
 _SHEET_ROWS, _CELL_CHARACTERS = 2**20 - 1, 2**15 - 1
 _FORMULA = re.compile(r"^(?=[=+\-@])(?![-+]?[\d.,]*$)")
@@ -36,27 +37,33 @@ class Output:
 
     source: Path
     target: Path
-    rows: pd.DataFrame  # of text, by their number in the source
+    table: Table
     added: list[str]
-    encoding: str | None = None
+    labels: Sequence[str]
 
     def __post_init__(self) -> None:
         if self._format not in _FORMATS:
             raise UserError(f"{self.target.name} must end in one of {', '.join(_FORMATS)}.")
         check_target(self.target)
+        rows = self.table.rows
         if self._format == ".xlsx" and (
-            len(self.rows) > _SHEET_ROWS or self.rows.map(len).max(axis=None) > _CELL_CHARACTERS
+            len(rows) > _SHEET_ROWS or rows.map(len).max(axis=None) > _CELL_CHARACTERS
         ):
             raise UserError(
                 f"A sheet holds {_SHEET_ROWS:,} rows, and {_CELL_CHARACTERS:,} characters a cell. "
                 "Write to .csv or .parquet."
             )
 
-    def write(self, answers: Iterator[Answer]) -> None:
+    def write(self, answers: Answers) -> None:
         """To NAME.partial as the answers come. The file gets its own name when it is whole."""
-        writers = {".jsonl": self._lines, ".parquet": self._parquet, ".xlsx": self._sheet}
+        writers = {".jsonl": self._lines, ".parquet": self._parquet, ".xlsx": self._new_sheet}
+        layout = self.table.layout if self._keeps_format else {}
+        if layout.get("dialect", {}).get("delimiter") not in (None, delimited.UNDIVIDED):
+            writers[self._format] = self._own_text
+        elif "sheet" in layout and zipfile.is_zipfile(self.source):
+            writers[".xlsx"] = self._own_sheet
         with growing(self.target) as partial:
-            writers.get(self._format, self._delimited)(partial, answers)
+            writers.get(self._format, self._new_text)(partial, answers)
 
     @property
     def _format(self) -> str:
@@ -64,71 +71,81 @@ class Output:
 
     @property
     def _keeps_format(self) -> bool:
-        return self.source.suffix.lower() == self._format
+        return self.source.name.lower().removesuffix(".gz").endswith(self._format)
 
-    def _table(self, answers: Iterator[Answer]) -> Iterator[list[Any]]:
-        yield [*map(str.strip, self.rows), *self.added]
-        for row, answer in zip(self.rows.itertuples(index=False, name=None), answers, strict=True):
+    def _numbered(self, answers: Answers) -> Iterator[tuple[int, Sequence[Any]]]:
+        """What each row of the source gains, the header too."""
+        yield from [(self.table.header_row, self.added)] * bool(self.table.header_row)
+        yield from zip(self.table.rows.index, answers, strict=True)
+
+    def _cells(self, answers: Answers) -> Iterator[list[Any]]:
+        yield [*map(str.strip, self.table.rows), *self.added]
+        for row, answer in zip(self.table.rows.to_numpy(object), answers, strict=True):
             yield [*row, *answer]
 
-    def _delimited(self, path: Path, answers: Iterator[Answer]) -> None:
-        typed, numbers = cache(self._as_typed), [0, *self.rows.index]
+    def _own_text(self, path: Path, answers: Answers) -> None:
+        """Each record keeps its bytes, and our cells go before its line ending."""
+        content, layout = read_bytes(self.source), self.table.layout
+        encoding, mark = layout["encoding"], layout["dialect"]["delimiter"]
+        lines = re.findall(r"([^\r\n]*)(\r\r\n|\r\n|\r|\n|$)", content.decode(encoding))
+        reader = delimited.reader(decode(content, "", encoding)[0], **layout["dialect"])
+        ends = {n: (reader.line_num - 1, len(row)) for n, row in enumerate(reader, start=1)}
+        width = max(ends.get(n, (0, 0))[1] for n in (self.table.header_row, *self.table.rows.index))
+        if (labels := "".join(self.labels)).encode(encoding, "ignore").decode(encoding) != labels:
+            encoding = "utf-8-sig"
+        numbers = re.findall(r"(?m)^-?\d+([.,])\d\d?$", "\n".join(self.table.rows[:500].stack()))
+        commas = mark != "," and numbers.count(",") + (mark == ";") > numbers.count(".")
+        with path.open("w", 1, encoding=encoding, newline="") as file:
+            done = 0
+            for number, values in self._numbered(answers):
+                if (end := ends[number])[1]:  # an empty line stays empty
+                    cells = [""] * (width - end[1] + 1) + [_as_cell(v, commas) for v in values]
+                    csv.writer(ours := io.StringIO(), delimiter=mark).writerow(cells)
+                    lines[end[0]] = lines[end[0]][0] + ours.getvalue()[:-2], lines[end[0]][1]
+                    file.writelines(map("".join, lines[done : end[0] + 1]))
+                    done = end[0] + 1
+            file.writelines(map("".join, lines[done:]))
 
-        def harmless(number: int, cell: Any) -> Any:
-            if not isinstance(cell, str) or not _FORMULA.match(cell):
-                return cell
-            return typed().get((number, cell), f"'{cell}")
-
+    def _new_text(self, path: Path, answers: Answers) -> None:
         # Without the byte-order mark, Excel misreads every letter beyond ASCII.
         with path.open("w", 1, encoding="utf-8-sig", newline="") as file:
             writer = csv.writer(file, "excel-tab" if self._format == ".tsv" else "excel")
-            for number, row in zip(numbers, self._table(answers), strict=True):
-                old, added = row[: -len(self.added)], row[-len(self.added) :]
-                writer.writerow(
-                    [*(harmless(number, c) for c in old), *(harmless(0, c) for c in added)]
-                )
+            writer.writerows(map(_as_cell, row) for row in self._cells(answers))
 
-    def _as_typed(self) -> dict[tuple[int, str], str]:
-        """By row, each cell of a CSV file that looks like a formula, with the spaces that may have
-        made it harmless. It is written as it was: neither changed, nor brought to life."""
-        found: dict[tuple[int, str], str] = {}
-        if self.source.suffix.lower() in (".csv", ".tsv"):
-            text = read_text(self.source, self.encoding)
-            for delimiter in filter(text.__contains__, ",;\t|\n"):
-                rows = csv.reader(io.StringIO(text), delimiter=delimiter.replace("\n", "\0"))
-                for number, cell in ((n, c) for n, row in enumerate(rows, 1) for c in row):
-                    if _FORMULA.match(key := cell.strip()) and cell[0] != "\t":
-                        found[number, key] = max(
-                            found.get((number, key), ""), cell.rstrip(), key=len
-                        )
-        return found
-
-    def _lines(self, path: Path, answers: Iterator[Answer]) -> None:
-        records: Any = self.rows.to_dict("records")
+    def _lines(self, path: Path, answers: Answers) -> None:
+        records = self.table.rows.to_dict("index")
         if self._keeps_format:  # so that numbers, lists and nested objects stay what they are
-            own = dict(json_values(read_text(self.source, self.encoding), self.source.name))
-            if len(own) >= len(records) and all(isinstance(r, dict) for r in own.values()):
-                as_text = dict(zip(self.rows.index, records, strict=True))
-                records = [own.get(number, record) for number, record in as_text.items()]
+            own = dict(json_values(read_text(self.source, self.table.layout["encoding"]), ""))
+            if own.keys() >= records.keys() and all(isinstance(r, dict) for r in own.values()):
+                records = own
         with path.open("w", 1, encoding="utf-8", errors="backslashreplace") as file:
-            for record, answer in zip(records, answers, strict=True):
-                labelled = record | dict(zip(self.added, answer, strict=True))
+            for number, answer in zip(self.table.rows.index, answers, strict=True):
+                labelled = records[number] | dict(zip(self.added, answer, strict=True))
                 print(json.dumps(labelled, ensure_ascii=False), file=file)
 
-    def _parquet(self, path: Path, answers: Iterator[Answer]) -> None:
-        found = dict(zip(self.rows.index, answers, strict=True))
+    def _parquet(self, path: Path, answers: Answers) -> None:
         if self._keeps_format:
-            table = pq.read_table(self.source)
-            found = {n: found.get(n, (None, None)) for n in range(1, len(table) + 1)}
+            table = pq.read_table(pa.BufferReader(read_bytes(self.source)))
+            found = dict(zip(self.table.rows.index, answers, strict=True))
+            answers = (found.get(n + 1, [None] * len(self.added)) for n in range(len(table)))
         else:
-            table = pa.Table.from_pandas(self.rows, preserve_index=False)
-        columns = zip(*found.values(), strict=True)
-        for name, kind, values in zip(self.added, ("string", "float64"), columns, strict=True):
-            table = table.append_column(name, pa.array(values, kind))
+            table = pa.Table.from_pandas(self.table.rows, preserve_index=False)
+        for name, values in zip(self.added, zip(*answers, strict=True), strict=True):
+            table = table.append_column(name, pa.array(values))
         pq.write_table(table, path)
 
-    def _sheet(self, path: Path, answers: Iterator[Answer]) -> None:
-        rows, book = list(self._table(answers)), Workbook(write_only=True)
+    def _own_sheet(self, path: Path, answers: Answers) -> None:
+        """Only one sheet's XML changes: openpyxl would drop charts, and formulas' values."""
+        gains = {n: values for n, values in self._numbered(answers) if any(values)}
+        book = openpyxl.load_workbook(io.BytesIO(read_bytes(self.source)), read_only=True)
+        part = book[self.table.layout["sheet"]]._worksheet_path
+        with zipfile.ZipFile(self.source) as old, zipfile.ZipFile(path, "w") as new:
+            for member in old.infolist():
+                content = old.read(member)
+                new.writestr(member, _extended(content, gains) if member.filename == part else content)
+
+    def _new_sheet(self, path: Path, answers: Answers) -> None:
+        rows, book = list(self._cells(answers)), openpyxl.Workbook(write_only=True)
         sheet = book.create_sheet()
 
         def cell(value: Any) -> Any:
@@ -136,10 +153,53 @@ class Output:
                 return None if value == "" else value
             if _NUMBER.fullmatch(value):  # only where the number reads back as the same text
                 return float(value)
-            made = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub("\ufffd", value))
+            made = openpyxl.cell.WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub("\ufffd", value))
             made.data_type = "s"  # never a formula
             return made
 
         for row in rows:
             sheet.append(list(map(cell, row)))
         book.save(path)
+
+
+def _as_cell(value: Any, decimal_comma: bool = False) -> Any:
+    if isinstance(value, float) and decimal_comma:
+        return str(value).replace(".", ",")
+    return _FORMULA.sub("'", value) if isinstance(value, str) else value
+
+
+def _extended(markup: bytes, gains: dict[int, Sequence[Any]]) -> bytes:
+    """A sheet's XML, with more cells in these rows, right of all that any of them holds."""
+    sheet: Any = minidom.parseString(markup)
+    prefix, rows, number = sheet.documentElement.tagName.removesuffix("worksheet"), {}, 0
+    for row in sheet.getElementsByTagName(f"{prefix}row"):
+        # A row or cell that does not give its place follows the one before.
+        number, column, cells = int(row.getAttribute("r") or number + 1), 0, {}
+        for cell in row.getElementsByTagName(f"{prefix}c") if number in gains else ():
+            place = cell.getAttribute("r")
+            cells[column := coordinate_to_tuple(place)[1] if place else column + 1] = cell
+        rows[number] = row, cells
+    last = max(at for _, cells in rows.values() for at, cell in cells.items() if cell.childNodes)
+
+    def add(parent: Any, tag: str) -> Any:
+        return parent.appendChild(sheet.createElement(prefix + tag))
+
+    for number, values in gains.items():
+        row, cells = rows[number]
+        for column, value in enumerate(values, start=last + 1):
+            if column in cells:  # empty, but formatted
+                row.removeChild(cells[column])
+            (cell := add(row, "c")).setAttribute("r", f"{get_column_letter(column)}{number}")
+            if isinstance(value, str):
+                cell.setAttribute("t", "inlineStr")  # never a formula
+            if value is not None:
+                inner = add(add(cell, "is"), "t") if isinstance(value, str) else add(cell, "v")
+                inner.appendChild(sheet.createTextNode(ILLEGAL_CHARACTERS_RE.sub("", str(value))))
+        for cell in (cell for at, cell in cells.items() if at > column):
+            row.appendChild(cell)  # a row's cells must stay in order
+        if row.hasAttribute("spans"):
+            row.removeAttribute("spans")
+    for size in sheet.getElementsByTagName(f"{prefix}dimension"):
+        right = max(coordinate_to_tuple(size.getAttribute("ref").split(":")[-1])[1], column)
+        size.setAttribute("ref", f"A1:{get_column_letter(right)}{max(rows)}")
+    return sheet.toxml("UTF-8")

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from icl_utils.data.exports import BOOKKEEPING
 from icl_utils.data.files import some
 from icl_utils.data.tables import Table
 from icl_utils.errors import UserError
@@ -18,6 +19,7 @@ _LABEL = (
     ("label",),
     ("labels", "class", "category", "intent", "sentiment", "topic", "target", "emotion", "tag",
      "output"),
+    ("accept", "label.responses"),  # Prodigy's chosen options, and Argilla's
 )  # fmt: skip
 
 
@@ -78,6 +80,7 @@ def _by_content(table: Table, role: str, taken: str | None) -> str:
     others = [column for column in table.rows if column != taken]
     if len(table.rows.columns) > 2:
         others = [column for column in others if column not in table.named("split")]
+        others = [column for column in others if not BOOKKEEPING.search(column)]
     if len(others) == 1:
         return others[0]
     found = []

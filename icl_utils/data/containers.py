@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from icl_utils.data.exports import with_choices
 from icl_utils.data.files import check_shape, check_size, json_values, some
 from icl_utils.errors import UserError
 
@@ -77,7 +78,7 @@ def json_rows(text: str, name: str, notices: list[str]) -> Iterator[Row]:
     for row, (number, record) in enumerate(records):
         if not isinstance(record, dict | None):
             raise UserError(f'{name}, row {number}: this is not an object, as {{"text": "…"}} is.')
-        fill(record or {}, row)
+        fill(with_choices(record) or {}, row)
     cells = map(list, zip(*columns.values(), strict=True))
     return chain([(0, list(columns))], zip([n for n, _ in records], cells, strict=False))
 

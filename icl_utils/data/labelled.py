@@ -7,6 +7,7 @@ import unicodedata
 import numpy as np
 import pandas as pd
 
+from icl_utils.data import exports
 from icl_utils.data.columns import Columns
 from icl_utils.data.files import some
 from icl_utils.data.records import Dataset, Example
@@ -15,8 +16,6 @@ from icl_utils.errors import UserError
 
 TEST_SHARE = 0.25
 MAX_LABELS = 5_000
-_ITEM = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d++"""
-_LIST = re.compile(rf"""(?:\[|[({{](?=['"]))(?:\s*+(?:{_ITEM})\s*+,?)*+[\])}}]""")
 
 
 def dataset(tables: list[Table], columns: Columns, seed: int) -> Dataset:
@@ -30,7 +29,8 @@ def dataset(tables: list[Table], columns: Columns, seed: int) -> Dataset:
     rows["label"] = _one_spelling(rows["label"], notices)
     labels = _checked_labels(rows, name)
     rows["key"] = _text_keys(rows["text"], seed)
-    rows = _without_overlap(rows, notices) if "test" in rows else _split(rows, seed, notices)
+    came_split = "test" in rows
+    rows = _without_overlap(rows, notices) if came_split else _split(rows, seed, notices)
     train, test = rows[~rows["test"]], rows[rows["test"]]
     if len(unseen := test[~test["label"].isin(train["label"].unique())]):
         raise UserError(
@@ -40,27 +40,26 @@ def dataset(tables: list[Table], columns: Columns, seed: int) -> Dataset:
     notices = [notice.removeprefix(f"{name}: ") for notice in dict.fromkeys(notices)]
     heading = columns.find(tables[0])[0].strip()
     sides = _examples(train), _examples(test)
-    return Dataset(name, *sides, labels, notices=notices, text_column=heading)
+    return Dataset(name, *sides, labels, notices=notices, text_column=heading, came_split=came_split)
 
 
 def _usable(table: Table, columns: Columns, notices: list[str]) -> pd.DataFrame:
     """The rows that have a text and a label: `text`, `label`, `file`, `row` and perhaps `test`."""
     text, label = columns.find(table)
     names = [f"{column!r:.60}" for column in (text, label)]
-    if (
-        table.header == "assumed" and not columns.text
-    ):  # it may be a text, and notices are published
+    if table.header == "assumed" and not columns.text:  # it may be a text, and notices are public
         names = [f"number {list(table.rows).index(column) + 1}" for column in (text, label)]
         notices.append(f"{table.name}: The first row was taken for a header.")
     notices.append(f"Texts are from the column {names[0]}, and labels from {names[1]}.")
     rows = table.rows[[text, label]].set_axis(["text", "label"], axis=1)
     rows = rows.assign(file=table.name, row=rows.index)
-    rows["label"] = _unlisted(rows)
     for column in table.named("split"):
         side = table.rows[column].str.lower()
         if set(side.unique()) == {"train", "test"}:
             rows["test"] = (side == "test").to_numpy()
             notices.append(f"The column {column!r} says which rows are for testing.")
+    rows = rows[_accepted(table, label, notices)]
+    rows = rows.assign(label=_unlisted(rows))
     for column in ("text", "label"):
         blank = rows[column] == ""
         if blank.all():
@@ -75,18 +74,27 @@ def _usable(table: Table, columns: Columns, notices: list[str]) -> pd.DataFrame:
     return rows.assign(text=np.array(texts, dtype=object))
 
 
+def _accepted(table: Table, label: str, notices: list[str]) -> pd.Series:
+    """Which rows were not turned down in the tool that they come from."""
+    accepted = pd.Series(True, table.rows.index)
+    for heading, (kept, refused) in exports.VERDICTS.items():
+        for column in set(table.named(heading)) - {label}:
+            verdicts = table.rows[column].str.lower()
+            if verdicts.isin(kept | refused).all():
+                accepted &= verdicts.isin(kept)
+    if numbers := accepted.index[~accepted].tolist():
+        count = f"{len(numbers):,} row(s) that were not accepted"
+        notices.append(f"{table.name}: Skipped {count}: {some(numbers)}.")
+    return accepted
+
+
 def _unlisted(rows: pd.DataFrame) -> pd.Series:
-    """A cell may spell a list of labels, as JSON, Python or NumPy writes it. One is allowed."""
-    cells = rows["label"].unique()
-    lists = {cell: re.findall(_ITEM, cell) for cell in cells if _LIST.fullmatch(cell)}
-    if not lists or all(re.fullmatch(r"\[\d+, ?\d+[])]|", cell) for cell in cells):  # or ranges
-        return rows["label"]
+    """A cell may spell a list of labels. One is allowed."""
+    lists = exports.listed(rows["label"].unique().tolist())
     if several := next((cell for cell, items in lists.items() if len(items) > 1), None):
         place = _place(rows[rows["label"] == several])
         raise UserError(f"{place}: there are several labels, {several:.60}. Keep one a row.")
-    return rows["label"].map(
-        lambda cell: "".join(lists[cell]).strip("'\"") if cell in lists else cell
-    )
+    return rows["label"].map(lambda cell: "".join(lists.get(cell, [cell])))
 
 
 def _one_spelling(labels: pd.Series, notices: list[str]) -> pd.Series:

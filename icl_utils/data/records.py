@@ -47,6 +47,7 @@ class Dataset(Generic[Record]):
     notices: list[str] = field(default_factory=list)
     known_as: str | None = None  # a published dataset's name, however the user has renamed it
     text_column: str | None = None  # the heading of the texts, in a user's table
+    came_split: bool = True  # or else we split it, and may do so in another way
 
     def __repr__(self) -> str:
         sizes = f"{len(self.train):,} train, {len(self.test):,} test, {len(self.labels):,} labels"

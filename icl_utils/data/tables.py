@@ -3,14 +3,14 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import pandas as pd
 
-from icl_utils.data import containers, delimited, workbooks
+from icl_utils.data import containers, delimited, exports, workbooks
 from icl_utils.data.containers import Row, as_text
 from icl_utils.data.delimited import HEAD, filled, found, plain
 from icl_utils.data.files import check_shape, decode, read_bytes, some
@@ -32,6 +32,9 @@ class Table:
     notices: list[str] = field(default_factory=list)
     header: Header = "shown"
     skipped: int = 0  # rows above it
+    header_row: int = 0  # its number, if it is one of the file's rows
+    # Of a workbook, the `sheet`. Of text, the `encoding` and any `dialect`.
+    layout: dict[str, Any] = field(default_factory=dict)
 
     def named(self, *headings: str) -> list[str]:
         """The columns with any of these headings, whatever their case, spaces and underscores."""
@@ -48,29 +51,39 @@ def read_rows(
     those that the caller expects. `width` is the usual number of cells in a table of short facts,
     which may be written with no quoting whatever its delimiter.
     """
-    name, content, expected = Path(path).name, read_bytes(path), set(map(plain, headings))
+    return _read(Path(path), set(map(plain, headings)), encoding, width)[:2]
+
+
+def _read(
+    path: Path, expected: set[str], encoding: str | None, width: int = 0
+) -> tuple[Iterator[Row], list[str], dict[str, Any]]:
+    name, content = path.name, read_bytes(path)
     notices: list[str] = []
+    layout: dict[str, Any] = {}
     if content.startswith(b"PAR1"):
         rows = _frame_rows(containers.parquet(content, name), name)
     elif content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        rows = _best_sheet(workbooks.sheets(content, name), name, expected, notices)
+        sheets = workbooks.sheets(content, name)
+        layout["sheet"] = _best_sheet(sheets, name, expected, notices)
+        rows = iter(sheets.get(layout["sheet"], ()))
     else:
         text, used = decode(content, name, encoding)
+        layout["encoding"] = used
         if not encoding and not used.lower().startswith(("utf-8", "ascii")):
             notices.append(f"{name} was read as {used}. If that is wrong, set `encoding`.")
         if re.search(r"\.(jsonl?|ndjson)\b", name.lower()) or re.match(r'\s*(\[\s*)?\{\s*"', text):
             rows = containers.json_rows(text, name, notices)
         else:
-            rows = delimited.rows(text, name, expected, width, notices)
-    return (row for row in rows if any(row[1]) or not row[0]), notices
+            rows, layout["dialect"] = delimited.rows(text, name, expected, width, notices)
+    return (row for row in rows if any(row[1]) or not row[0]), notices, layout
 
 
 def read_table(
     path: str | Path, headings: Sequence[str] = (), encoding: str | None = None
 ) -> Table:
     """The rows under their header, which may stand below a title. With none: "1", "2" and so on."""
-    rows, notices = read_rows(path, headings, encoding=encoding)
-    return _table(list(rows), Path(path).name, set(map(plain, headings)), notices)
+    rows, notices, layout = _read(Path(path), expected := set(map(plain, headings)), encoding)
+    return replace(_table(list(rows), Path(path).name, expected, notices), layout=layout)
 
 
 def frame_table(frame: pd.DataFrame, name: str) -> Table:
@@ -86,7 +99,7 @@ def _frame_rows(frame: pd.DataFrame, name: str) -> Iterator[Row]:
 
 def _best_sheet(
     sheets: dict[str, list[Row]], name: str, expected: set[str], notices: list[str]
-) -> Iterator[Row]:
+) -> str:
     def promise(title: str) -> tuple[int, int]:
         head = [row for _, row in sheets[title] if any(row)][:HEAD]
         headings = max((found(row, expected) for row in head), default=0)
@@ -101,7 +114,7 @@ def _best_sheet(
         )
     if len(sheets) > 1:
         notices.append(f"The sheet {titles[0]!r} of {name} was read.")
-    return iter(sheets[titles[0]] if titles else [])
+    return titles[0] if titles else ""
 
 
 def _table(rows: list[Row], name: str, expected: set[str], notices: list[str]) -> Table:
@@ -117,8 +130,9 @@ def _table(rows: list[Row], name: str, expected: set[str], notices: list[str]) -
         notices.append(f"{name}: {start} row(s) above the table were skipped.")
     if not has_header:
         notices.append(f"{name} has no header, so its columns are called 1, 2 and so on.")
+    first = start + has_header + exports.more_headings(head[start + 1 :])
     # Exports that were joined together repeat their header.
-    body = [r for r in rows[start + has_header :] if any(r[1]) and (typed or r[1] != header)]
+    body = [r for r in rows[first:] if any(r[1]) and (typed or r[1] != header)]
     if not body:
         raise UserError(f"{name} has no rows of data. Check that it is the right file.")
     for number, row in body:
@@ -139,7 +153,7 @@ def _table(rows: list[Row], name: str, expected: set[str], notices: list[str]) -
                 key += " "
             cells[key] = column
     frame = pd.DataFrame(cells, [number for number, _ in body], dtype=object)
-    return Table(name, frame, notices, kind, start)
+    return Table(name, frame, notices, kind, start, rows[start][0] * has_header)
 
 
 def _find_header(head: list[list[str]], expected: set[str]) -> tuple[int, Header]:
