@@ -3,14 +3,14 @@
 from icl_utils.compare.experiment import Comparison
 from icl_utils.compare.files import label_file
 from icl_utils.compare.labeller import Labeller, load_labeller
-from icl_utils.compare.ranking import METRICS, best_of, rank
+from icl_utils.compare.ranking import METRICS, prompt_leads, rank
 
 __all__ = [
     "METRICS",
     "Comparison",
     "Labeller",
-    "best_of",
     "label_file",
     "load_labeller",
+    "prompt_leads",
     "rank",
 ]

@@ -5,11 +5,12 @@ import plotly.graph_objects as go
 
 from icl_utils.compare.ranking import Ranking, entries, metric_words
 from icl_utils.compare.setups import MAJORITY, NONE, RANDOM, REGRESSION
-from icl_utils.evidence.rows import answered
 from icl_utils.evidence.scores import Scores
+from icl_utils.fewshot.regressions import AVERAGE
 from icl_utils.report import figures
 from icl_utils.report.figures import COLOURS, Chart, label
 
+_LEVELS = (AVERAGE, REGRESSION, MAJORITY)  # drawn across the prompts' lines
 _MOST_LABELS = 20  # in a drawn confusion matrix
 _OTHER, _NO_LABEL = "(any other)", "(no label)"
 
@@ -19,7 +20,7 @@ def against_tokens(scores: Scores) -> Chart:
     points = []
     for dataset in scores.datasets:
         found = entries(scores, dataset)
-        for entry in (e for e in found.values() if not e.is_baseline):
+        for entry in (e for e in found.values() if e.is_prompt):
             row, panel = entry.rows.iloc[0], " · ".join([dataset, *entry.name.split("/")[:-2]])
             place = {"panel": panel, "tokens": round(entry.rows["tokens"].mean())}
             # Having no examples starts the line of random ones.
@@ -28,7 +29,7 @@ def against_tokens(scores: Scores) -> Chart:
             points.append(place | own | entry.score.row())
             points += [
                 place | {"series": name, "method": "baseline", "value": baseline.score.value}
-                for name in (REGRESSION, MAJORITY)
+                for name in _LEVELS
                 if (baseline := found.get((entry.model, name)))
             ]
     metric = metric_words(scores)
@@ -42,14 +43,14 @@ def against_tokens(scores: Scores) -> Chart:
         y_title=f"{metric} (%)",
         panel="panel",
         dash="method",
-        grey=(REGRESSION, MAJORITY),
+        grey=_LEVELS,
         log_x=True,
     )
 
 
 def confusion(ranking: Ranking) -> Chart:
     """Of the best set-up. The figure keeps to the labels most in error, and its table has all."""
-    rows = answered(ranking.rows(ranking.best))[["gold", "prediction"]].replace("", _NO_LABEL)
+    rows = ranking.answers(ranking.best)[["gold", "prediction"]].replace("", _NO_LABEL)
     table = rows.value_counts().reset_index(name="items")
     wrong = rows[rows["gold"] != rows["prediction"]]
     by_errors = dict.fromkeys([*wrong.stack().value_counts().index, *rows.stack().unique()])

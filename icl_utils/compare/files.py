@@ -1,21 +1,18 @@
-"""Label a file: read its texts, and write it again with two more columns."""
+"""Label a file: read its texts, and write it again with our columns."""
 
-import csv
-import io
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
 from dataclasses import replace
-from itertools import chain, pairwise
+from itertools import chain, count, pairwise
 from os import PathLike
 from pathlib import Path
 
 import pandas as pd
 
-from icl_utils.compare.labeller import Labeller
-from icl_utils.compare.writers import DELIMITED, Answer, Output
+from icl_utils.compare.labeller import NO_TEXT, Labeller
+from icl_utils.compare.writers import Answers, Output
 from icl_utils.data.columns import Columns
 from icl_utils.data.delimited import plain
-from icl_utils.data.files import MAX_BYTES, read_text, some
+from icl_utils.data.files import read_text, some
 from icl_utils.data.tables import Table, read_table
 from icl_utils.errors import UserError
 from icl_utils.evidence.rows import OK
@@ -31,25 +28,33 @@ def label_file(
     *,
     text_column: str | None = None,
     encoding: str | None = None,
+    accuracy: float | None = None,
 ) -> None:
-    """Write `source` to `target`, with each row's `prediction` and `probability`."""
+    """Write `source` to `target`, with each row's `prediction` and `probability`.
+
+    With `accuracy`, the column `review` marks the rows to check, so that the rest reach it.
+    """
     source, target = Path(source).expanduser(), Path(target).expanduser()
     if target.exists() and source.exists() and target.samefile(source):
         raise UserError(f"{target} is the file to label. Give --to another name.")
+    least = 0 if accuracy is None else labeller.least_probability(accuracy)
     table, column = _read(source, labeller, text_column, encoding)
-    output = Output(source, target, table.rows, _new_headings(table), encoding)
+    added = _new_headings(table, ["prediction", "probability", *["review"] * bool(accuracy)])
+    output = Output(source, target, table, added, labeller.labels)
     for notice in (*table.notices, f"Texts are from the column {column!r:.60}."):
         announce(notice)
-    by_status = defaultdict(list)
+    by_status, marks = defaultdict(list), Counter[str | None]()
 
-    def answers() -> Iterator[Answer]:
+    def answers() -> Answers:
         numbers = iter(table.rows.index)
         with loop_bar(len(table.rows), f"Labelling {source.name}") as bar:
             for batch in labeller.batches(table.rows[column].tolist()):
-                for label, share, status in batch.itertuples(index=False):
+                for label, chance, status in batch.itertuples(index=False):
                     by_status[status].append(int(next(numbers)))
-                    rounded = None if pd.isna(share) else round(share, 4)
-                    yield (label, rounded) if status == OK else (None, None)
+                    review = None if status == NO_TEXT else "no" if chance >= least else "yes"
+                    marks[review] += 1
+                    found = (label, round(chance, 4)) if status == OK else (None, None)
+                    yield (*found, review)[: len(added)]
                 bar.update(len(batch))
         if OK not in by_status:
             causes = ", ".join(f"{status}: {len(rows):,}" for status, rows in by_status.items())
@@ -61,11 +66,20 @@ def label_file(
     output.write(answers())
     announce(
         f"Labelled {len(by_status.pop(OK, ())):,} of {len(table.rows):,} rows: see the columns "
-        f"{' and '.join(output.added)} of {target}."
+        f"{some(added)} of {target}."
     )
     for status, numbers in by_status.items():
         where = f"row {some(numbers)} of {source.name}"
         announce(f"{len(numbers):,} row(s) have no prediction ({status}): see {where}.")
+    if accuracy:
+        tested, goal = f"{len(labeller.held_out[0]):,} tested texts", f"{100 * accuracy:g}%"
+        announce(
+            f"Review the {marks['yes']:,} row(s) marked yes. Going by the {tested}, at least {goal} "
+            f"of the other {marks['no']:,} are right."
+            if least <= 1
+            else f"There is too little data to promise {goal}: of the {tested}, not even the surest "
+            "show it. So every row is marked for review. Ask for less, or label more texts."
+        )
 
 
 def _read(
@@ -75,7 +89,7 @@ def _read(
     wanted = named or labeller.text_column
     # Numbers name the columns of a table with no header.
     columns = Columns(None if str(wanted).isdigit() else wanted)
-    table = _one_column(path, columns, encoding) or read_table(path, columns.headings, encoding)
+    table = _lines(path, columns, encoding) or read_table(path, columns.headings, encoding)
     headed = table.named(columns.text or "text")
     if not headed and (table.header == "assumed" or (table.header == "absent" and table.skipped)):
         raise UserError(
@@ -92,7 +106,7 @@ def _read(
                 f"The comparison was of the column {wanted!r:.60}, which {path.name} lacks. If "
                 f"such texts are in one of {some(table.rows)}, name it with --text-column."
             )
-    if path.suffix.lower() in (*DELIMITED, ".xlsx", ".xls", ".ods"):
+    if table.layout.get("dialect") or "sheet" in table.layout:
         # Empty rows stay, so that the new columns can be pasted beside the old ones.
         filled = table.rows.index.tolist()
         spans = (range(a, b if b - a <= _MOST_EMPTY else a + 1) for a, b in pairwise(filled))
@@ -101,34 +115,19 @@ def _read(
     return table, column
 
 
-def _one_column(path: Path, columns: Columns, encoding: str | None) -> Table | None:
-    """A file of texts alone, in which no comma or semicolon divides anything."""
-    if path.suffix.lower() not in DELIMITED:
+def _lines(path: Path, columns: Columns, encoding: str | None) -> Table | None:
+    """A .txt file with a text a line."""
+    lines = (
+        read_text(path, encoding).strip("\n").split("\n") if path.suffix.lower() == ".txt" else []
+    )
+    headings = set(map(plain, columns.headings))
+    if not lines or _is_table(lines, headings):
         return None
-    text = read_text(path, encoding).strip("\n")
-    first, headings = text.partition("\n")[0], set(map(plain, columns.headings))
-    headed = plain(first.strip().strip('"')) in headings
-    if path.suffix.lower() == ".txt":
-        if not headed and _is_table(text.split("\n"), headings):
-            return None
-        lines = text.split("\n") if headed else ["text", *text.split("\n")]
-    elif not headed:
-        return None
-    else:
-        csv.field_size_limit(MAX_BYTES)
-        reader = csv.reader(io.StringIO(text), delimiter="\0", strict=True)
-        try:
-            lines = ["".join(row) for row in reader]
-        except csv.Error:
-            raise UserError(
-                f"{path.name}, line {reader.line_num}: a quotation mark is not closed, or text "
-                "follows it. If each line is one text, rename the file to end in .txt."
-            ) from None
-    heading, *texts = (line.strip() for line in lines)
+    texts = pd.Series([line.strip() for line in lines], range(1, len(lines) + 1), dtype=object)
+    heading = texts.pop(1).strip('"') if plain(texts[1].strip('"')) in headings else "text"
     if not any(texts):
         raise UserError(f"{path.name} has no texts. Check that it is the right file.")
-    numbers = range(1 + headed, 1 + headed + len(texts))
-    return Table(path.name, pd.DataFrame({heading.strip('"'): texts}, numbers, dtype=object))
+    return Table(path.name, texts.to_frame(heading))
 
 
 def _is_table(lines: list[str], headings: set[str]) -> bool:
@@ -142,10 +141,7 @@ def _is_table(lines: list[str], headings: set[str]) -> bool:
     return bool(rest) and all("\t" in line.strip() for line in (first, *rest))
 
 
-def _new_headings(table: Table) -> list[str]:
+def _new_headings(table: Table, wanted: list[str]) -> list[str]:
     """A file that was labelled before keeps its columns, and gets `prediction_2`."""
-    headings, number = ["prediction", "probability"], 1
-    while table.named(*headings):
-        number += 1
-        headings = [f"prediction_{number}", f"probability_{number}"]
-    return headings
+    numbered = ([f"{heading}_{number}" for heading in wanted] for number in count(2))
+    return next(headings for headings in chain([wanted], numbered) if not table.named(*headings))

@@ -2,7 +2,8 @@
 
 import inspect
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator
+from collections import ChainMap
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cache
@@ -13,17 +14,25 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.linalg import norm
 
 from icl_utils.compare.ranking import METRICS, Ranking, Standing, rank
-from icl_utils.compare.setups import REGRESSION, RETRIEVED, Setup, ask
-from icl_utils.data import Example
+from icl_utils.compare.setups import RETRIEVED, Setup, ask
+from icl_utils.compare.training import Training
 from icl_utils.data.delimited import plain
 from icl_utils.data.files import some
 from icl_utils.errors import UserError
-from icl_utils.evidence.rows import CALIBRATED, INVALID, OK, RAW, TRAINED
-from icl_utils.fewshot.baselines import OnTfidf
+from icl_utils.evidence.rows import CALIBRATED, INVALID, OK, RAW, TRAINED, matching
 from icl_utils.fewshot.calibration import decided, label_bias
-from icl_utils.fewshot.examples import Pool
+from icl_utils.fewshot.chances import chance_of_right, least_to_trust
+from icl_utils.fewshot.regressions import (
+    AVERAGE,
+    STATES,
+    Regressions,
+    encoder_view,
+    fingerprint,
+    states_view,
+)
 from icl_utils.lm import SERVED, LanguageModel, load_model
 from icl_utils.lm.base import same_scores
 from icl_utils.report.scores import Scores
@@ -34,7 +43,11 @@ COLUMNS = ["prediction", "probability", "status"]
 NO_TEXT = "no text"
 BATCH = 64
 _ASKED_AGAIN = 32
+_ROUNDING = 0.05  # how far half precision may move a vector, as a share of its length
 _NEED_TRUST = ("base_url", "scheduler", "trust_remote_code", "model_options")
+
+Label = Callable[[list[str]], pd.DataFrame]
+Loader = Callable[[], LanguageModel]
 
 
 @dataclass(frozen=True)
@@ -43,9 +56,17 @@ class Labeller:
 
     name: str
     remarks: list[str] = field(repr=False)  # what was measured of it
-    _label: Callable[[list[str]], pd.DataFrame] = field(repr=False)
+    _label: Label = field(repr=False)
     text_column: str | None = None  # the heading of the texts that it was measured on
     column_was_named: bool = False  # by the user, so that no other can stand in for it
+    labels: Sequence[str] = field(default=(), repr=False)
+    held_out: Any = field(default=((), ()), repr=False)  # answers' probabilities, and if right
+
+    def least_probability(self, accuracy: float) -> float:
+        """From which on held-out texts show its answers to be so accurate. Infinite if none."""
+        if not 0 < accuracy < 1:
+            raise UserError(f"The accuracy is a share between 0 and 1, as 0.95, not {accuracy}.")
+        return least_to_trust(*self.held_out, accuracy)
 
     def __call__(self, texts: Iterable[str | None]) -> pd.DataFrame:
         batches = list(self.batches(texts)) or [pd.DataFrame(columns=COLUMNS)]
@@ -74,11 +95,11 @@ def load_labeller(
     trust: bool = False,
     **options: Any,
 ) -> Labeller:
-    """The best set-up of the comparison in `out`, or "cheapest", "regression" or a set-up's name.
+    """The best set-up of the comparison in `out`, or "cheapest", "prompt" or a set-up's name.
 
-    `demonstration` is the repeat whose examples and calibration to use. `model` is the measured
-    model, if it has moved or was in memory. `options` replace the run's for `load_model`.
-    `trust` follows a comparison from elsewhere to its server, and lets its model run code.
+    `demonstration` is the repeat whose examples to use, and whose calibration. `model` is the
+    measured model, if it has moved or was in memory. `options` replace the run's for
+    `load_model`. `trust` follows a comparison from elsewhere to its server, and lets it run code.
     """
     out = Path(out).expanduser()
     if not (folder := find_results(out, "compare")):
@@ -90,33 +111,17 @@ def load_labeller(
     ranking = _ranking(results, dataset)
     entry = _named(ranking, setup)
     place = {"model": entry.model, "dataset": ranking.dataset}.items()
-    record = next(note for note in results.notes("pool") if place <= note.items())
-    pool = Pool(list(map(Example, record["texts"], record["gold"])))
+    items = matching(results.items, dict(place))
+    notes = results.notes("pool") + results.notes("views")
+    training = Training(dict(ChainMap(*(note for note in notes if place <= note.items()))))
     remarks = [f"Its {ranking.metric} on {ranking.dataset} was {entry.score}."]
-    column = results.datasets[ranking.dataset].get("text_column")
-    sources = [results.parameters, *results.parameters.get("datasets", ())]
-    named = {plain(str(s.get("text_column") or "")) for s in sources if isinstance(s, dict)}
-    source = column, column is not None and plain(column) in named
-    if entry.is_baseline:
-        return Labeller(entry.name, remarks, OnTfidf(pool), *source)
-    if ranking.regression and (gap := ranking.regression.score - entry.score).low > 0:
-        remarks.append(f"The set-up `{REGRESSION}` did better, by {gap} points.")
-
-    rows = ranking.rows(entry)
-    repeat = ranking.demonstration(entry) if demonstration is None else demonstration
-    if (rows := rows[rows["repeat"] == repeat]).empty:
-        known = some(ranking.rows(entry)["repeat"].unique().tolist())
-        raise UserError(f"There is no demonstration {repeat}. This set-up has {known}.")
-    row, bias = rows.iloc[0], None
-    if row["method"] == CALIBRATED:
-        raw = {**dict(place), "setup": entry.setup.removesuffix(CALIBRATED) + RAW, "repeat": repeat}
-        measured = results.items[results.items[list(raw)].eq(raw).all(axis=1)]
-        bias = label_bias(measured["scores"])
-    made = Setup.of(row)
-
-    def answers(lm: LanguageModel, setup: Setup, shown: Any, texts: list[str]) -> pd.DataFrame:
-        form = setup.format(record["labels"])
-        return ask(lm, form, form.prompts(list(map(pool.at, shown)), texts), record["whole_labels"])
+    for other in dict.fromkeys([ranking.best, ranking.trained]):
+        if other and (gap := other.score - entry.score).low > 0:
+            remarks.append(f"The set-up `{other.name}` did better, by {gap} points.")
+    if demonstration not in (None, *(known := ranking.rows(entry)["repeat"].unique().tolist())):
+        raise UserError(
+            f"There is no demonstration {demonstration}. This set-up has {some(known)}."
+        )
 
     @cache  # a model takes a while to load, so a bad file is refused first
     def loaded() -> LanguageModel:
@@ -124,23 +129,84 @@ def load_labeller(
         lm = _model(results, entry.model, model, options | {"store": out / "store"}, own)
         # No revision vouches for a served model, or for one in memory.
         if entry.model.startswith(SERVED) or not results.models[entry.model].get("revision"):
-            then = _to_ask_again(results.items, entry.model, ranking.dataset)
-            with lm.afresh():
-                now = [
-                    answers(lm, Setup.of(own.iloc[0]), own["examples"], own["input"].tolist())
-                    for _, own in then.groupby("setup")
-                ]
-            _require_same(lm.name, then, pd.concat(now))
+            _ask_again(lm, training, items)
         return lm
+
+    name = entry.name
+    if entry.is_prompt:
+        repeat = ranking.demonstration(entry) if demonstration is None else demonstration
+        label, name = (
+            _prompted(entry, repeat, items, training, loaded),
+            f"{name}, demonstration {repeat}",
+        )
+    else:
+        encoder = results.parameters.get("encoder"), options.get("device")
+        label = _trained(entry.setup, demonstration, training, encoder, loaded)
+
+    rows = matching(ranking.answers(entry), {"status": OK})
+    right = rows["gold"].eq(rows["prediction"]).to_numpy(bool)
+    chance = chance_of_right(rows["probability"], right)
+
+    def with_chances(texts: list[str]) -> pd.DataFrame:
+        found = label(texts)
+        chances = np.where(found["status"] == OK, chance(found["probability"]), np.nan)
+        return found.assign(probability=chances)
+
+    column = results.datasets[ranking.dataset].get("text_column")
+    sources = [results.parameters, *results.parameters.get("datasets", ())]
+    named = {plain(str(s.get("text_column") or "")) for s in sources if isinstance(s, dict)}
+    source = column, column is not None and plain(column) in named
+    held_out = chance(rows["probability"]), right
+    return Labeller(name, remarks, with_chances, *source, training.labels, held_out)
+
+
+def _prompted(
+    entry: Standing, repeat: int, items: pd.DataFrame, training: Training, loaded: Loader
+) -> Label:
+    """With one repeat's examples and calibration."""
+    rows = items[items["repeat"] == repeat]
+    row, bias = rows[rows["setup"] == entry.setup].iloc[0], None
+    if row["method"] == CALIBRATED:
+        raw = rows["setup"] == entry.setup.removesuffix(CALIBRATED) + RAW
+        bias = label_bias(rows["scores"][raw], training.shares)
 
     def label(texts: list[str]) -> pd.DataFrame:
         shown = [row["examples"]] * len(texts)
-        if made.selection == RETRIEVED:
-            shown = pool.nearest(texts, made.length, by="tfidf")
-        found = answers(loaded(), made, shown, texts)
-        return found if bias is None else decided(found, record["labels"], bias)
+        if row["selection"] == RETRIEVED:
+            shown = training.nearest(texts, int(row["length"]), repeat)
+        found = _answers(loaded(), training, row, shown, texts)
+        return found if bias is None else decided(found, training.labels, bias)
 
-    return Labeller(f"{entry.name}, demonstration {repeat}", remarks, label, *source)
+    return label
+
+
+def _trained(
+    name: str, repeat: int | None, training: Training, encoder: Any, loaded: Loader
+) -> Label:
+    """Fitted on all the examples, or on those of one repeat."""
+
+    @cache
+    def regressions() -> Regressions:
+        views = {}
+        for kind, then in training.record.get("views", {}).items():
+            if name in (kind, AVERAGE):
+                views[kind] = states_view(loaded()) if kind == STATES else encoder_view(*encoder)
+                now = np.array(fingerprint(views[kind]))
+                if len(now) != len(then) or norm(now - then) > _ROUNDING * norm(then):
+                    raise UserError(
+                        f"The model behind the set-up `{kind}` is not the model that was measured. "
+                        "Use that one, or compare again."
+                    )
+        return training.regressions(views)
+
+    left_out = [] if repeat is None else [training.left_out(repeat)]
+    return lambda texts: regressions().answers(name, texts, *left_out)
+
+
+def _answers(lm: LanguageModel, training: Training, row: Any, shown: Any, texts: Any) -> Any:
+    form = Setup.of(row).format(training.labels)
+    prompts = form.prompts(list(map(training.pool.at, shown)), list(texts))
+    return ask(lm, form, prompts, training.record["whole_labels"])
 
 
 def _tidy(text: str) -> str:
@@ -148,14 +214,16 @@ def _tidy(text: str) -> str:
     return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip()
 
 
-def _to_ask_again(items: pd.DataFrame, model: str, dataset: str) -> pd.DataFrame:
-    """Rows of every set-up, since two models agree on an easy one."""
-    own = items[items["model"].eq(model) & items["dataset"].eq(dataset)]
-    own = own[own["status"].isin([OK, INVALID]) & ~own["method"].isin([CALIBRATED, TRAINED])]
-    return own.sample(min(len(own), _ASKED_AGAIN), random_state=0).sort_values("setup")
+def _ask_again(lm: LanguageModel, training: Training, items: pd.DataFrame) -> None:
+    """Refuse other answers. The prompts are of every set-up, since models agree on an easy one."""
+    own = items[items["status"].isin([OK, INVALID]) & ~items["method"].isin([CALIBRATED, TRAINED])]
+    then = own.sample(min(len(own), _ASKED_AGAIN), random_state=0).sort_values("setup")
+    with lm.afresh():
+        now = [
+            _answers(lm, training, rows.iloc[0], rows["examples"], rows["input"])
+            for _, rows in then.groupby("setup")
+        ]
 
-
-def _require_same(name: str, then: pd.DataFrame, now: pd.DataFrame) -> None:
     def alike(a: Any, b: Any) -> bool:
         if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
             return same_scores(a, b)
@@ -165,11 +233,12 @@ def _require_same(name: str, then: pd.DataFrame, now: pd.DataFrame) -> None:
         rows = rows.reindex(columns=["scores", "output"]).astype(object).reset_index()
         return rows["scores"].where(rows["scores"].notna(), rows["output"])
 
-    same = list(map(alike, given(then), given(now)))
+    same = list(map(alike, given(then), given(pd.concat(now)))) if now else []
     if same.count(False) > len(same) / 8:  # a near tie may fall either way
         raise UserError(
-            f"{name} now answers {same.count(False)} of {len(same)} measured prompts differently, "
-            "so it is not the model that was measured. Use that one, or compare again."
+            f"{lm.name} now answers {same.count(False)} of {len(same)} measured prompts "
+            "differently, so it is not the model that was measured. Use that one, or "
+            "compare again."
         )
 
 
@@ -186,9 +255,9 @@ def _ranking(results: Results, dataset: str | None) -> Ranking:
 
 
 def _named(ranking: Ranking, name: str) -> Standing:
-    known = {"best": ranking.best, "cheapest": ranking.cheapest}
-    known |= {REGRESSION: ranking.regression} if ranking.regression else {}
-    known |= {entry.name: entry for entry in ranking.setups}
+    roles = {"best": ranking.best, "cheapest": ranking.cheapest, "prompt": ranking.prompt}
+    known = {role: entry for role, entry in roles.items() if entry}
+    known |= {entry.name: entry for entry in (ranking.trained, *ranking.setups) if entry}
     # A page may name a model by more or less of its path.
     ending = [e for e in ranking.setups if f"/{e.model}/{e.setup}".endswith(f"/{name.lstrip('/')}")]
     if name in known or len(ending) == 1:

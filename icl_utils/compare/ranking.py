@@ -1,19 +1,21 @@
 """Which set-up is best: chosen on one half of the test items, and reported on the other."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from math import isnan
 from pathlib import Path
 
 import pandas as pd
 
 from icl_utils.compare.experiment import CHOOSING, REPORTING
-from icl_utils.compare.setups import REGRESSION
+from icl_utils.compare.setups import NEAREST, REGRESSION
 from icl_utils.evidence import stats
 from icl_utils.evidence.metrics import Metric
 from icl_utils.evidence.rows import TRAINED, answered
-from icl_utils.evidence.scores import Scores, Where
+from icl_utils.evidence.scores import Cell, Key, Scores, Where
 from icl_utils.evidence.stats import Estimate
+from icl_utils.fewshot.regressions import AVERAGE, STATES
 
 
 def pooled_macro_f1(rows: pd.DataFrame) -> Estimate:
@@ -26,7 +28,7 @@ METRICS: dict[str, str | Metric] = {"accuracy": "accuracy", "macro_f1": pooled_m
 
 @dataclass(frozen=True, eq=False)
 class Standing:
-    """A model under a set-up, or a baseline, with its score and the rows behind that."""
+    """A set-up or a baseline, with its score and the rows behind that."""
 
     model: str
     setup: str
@@ -36,7 +38,12 @@ class Standing:
 
     @property
     def is_baseline(self) -> bool:
-        return self.rows["method"].iloc[0] == TRAINED
+        """Those have no cost. Nor has the regression in results where only prompts competed."""
+        return "own_tokens" not in self.rows or pd.isna(self.rows["own_tokens"].iloc[0])
+
+    @property
+    def is_prompt(self) -> bool:
+        return self.rows["method"].iloc[0] != TRAINED
 
 
 def entries(scores: Scores, dataset: str) -> dict[tuple[str, str], Standing]:
@@ -48,8 +55,8 @@ def entries(scores: Scores, dataset: str) -> dict[tuple[str, str], Standing]:
     for (where, (setup,)), cell in scores.cells.items():
         if where.dataset == dataset:
             rows = scores.items.loc[cell.rows]
-            alone = len(short) == 1 or rows["method"].iloc[0] == TRAINED
-            name = setup if alone else f"{short[where.model]}/{setup}"
+            asks = rows["method"].iloc[0] != TRAINED or setup in (STATES, AVERAGE)
+            name = f"{short[where.model]}/{setup}" if asks and len(short) > 1 else setup
             found[where.model, setup] = Standing(where.model, setup, name, cell.estimate, rows)
     return found
 
@@ -66,22 +73,39 @@ class Ranking:
         self._choosing = entries(scores[CHOOSING], dataset)
         self._reported = entries(scores[REPORTING], dataset)
         both = [entry for key, entry in self._reported.items() if key in self._choosing]
-        setups = [entry for entry in both if not entry.is_baseline]
+        once = list({entry.name: entry for entry in both}.values())
+        setups = [entry for entry in once if not entry.is_baseline]
         sizes = {e.model: scores.models[e.model].get("parameters") or 0 for e in setups}
         self._sizes = sizes if all(sizes.values()) else dict.fromkeys(sizes, 1)
-        self.setups = sorted(setups, key=lambda e: (-round(self.chosen_on(e), 6), self.cost(e)))
-        self.baselines = [
-            e for e in both if e.is_baseline and setups and e.model == self.best.model
-        ]
+        setups.sort(key=lambda e: (-round(self.chosen_on(e).value, 6), self.cost(e)))
+        self.prompt = next((entry for entry in setups if entry.is_prompt), None)
+        self.trained = self._steadiest([entry for entry in setups if not entry.is_prompt])
+        if self.trained:
+            ahead = self.prompt and self._clearly_ahead(self.prompt, self.trained)
+            setups.sort(key=lambda e: e is not (self.prompt if ahead else self.trained))
+        model = (self.prompt or setups[0]).model if setups else None
+        self.setups, self.baselines = (
+            setups,
+            [e for e in both if e.is_baseline and e.model == model],
+        )
+        self.trained = self.trained or self.baseline(REGRESSION)
+
+    def _steadiest(self, ranked: list[Standing]) -> Standing | None:
+        """The average is seldom far from the best, so it gives way only to a clear lead."""
+        usual = next((entry for entry in ranked if entry.setup == AVERAGE), None)
+        return next((e for e in ranked if not usual or self._clearly_ahead(e, usual)), usual)
+
+    def _clearly_ahead(self, entry: Standing, other: Standing) -> bool:
+        """On the choosing half, by over half of the interval's reach: about a standard error."""
+        lead = self.chosen_on(entry) - self.chosen_on(other)
+        return lead.value + (0 if isnan(lead.low) else lead.low) > 0
 
     @property
     def best(self) -> Standing:
         return self.setups[0]
 
-    @property
-    def regression(self) -> Standing | None:
-        """The one on all the examples, unless the baselines were left out, as a plan does."""
-        return self._reported.get((self.best.model, REGRESSION))
+    def baseline(self, name: str) -> Standing | None:
+        return next((entry for entry in self.baselines if entry.setup == name), None)
 
     @cached_property
     def tied(self) -> list[Standing]:
@@ -93,20 +117,40 @@ class Ranking:
         """Of the best and those tied with it. Equal costs go to the higher rank."""
         return min([self.best, *self.tied], key=self.cost)
 
-    def chosen_on(self, entry: Standing) -> float:
-        return self._choosing[entry.model, entry.setup].score.value
+    def chosen_on(self, entry: Standing) -> Estimate:
+        return self._choosing[entry.model, entry.setup].score
 
     def gap(self, entry: Standing) -> Estimate:
         return entry.score - self.best.score
 
-    def cost(self, entry: Standing) -> tuple[float, float]:
+    def cost(self, entry: Standing) -> tuple[float, ...]:
         """The work of one more text, and then the length of its prompt."""
-        size = self._sizes[entry.model]
-        return size * entry.rows["own_tokens"].mean(), size * entry.rows["tokens"].mean()
+        work = self._sizes[entry.model] * entry.rows[["own_tokens", "tokens"]].mean()
+        return *work, entry.setup != REGRESSION
 
     def rows(self, entry: Standing) -> pd.DataFrame:
         """Of both halves."""
         return pd.concat([self._choosing[entry.model, entry.setup].rows, entry.rows]).sort_index()
+
+    def answers(self, entry: Standing) -> pd.DataFrame:
+        """The first answer to each text, though later repeats may ask again."""
+        return answered(self.rows(entry)).drop_duplicates("item")
+
+    @cached_property
+    def leads(self) -> dict[str, Estimate]:
+        """How far the best prompt is ahead of what needs no prompt, or no learning."""
+        if not (self.prompt and self.trained):
+            return {}
+        rivals = {
+            "the best regression": self.trained,
+            "the nearest example": self.baseline(NEAREST),
+        }
+        found = {name: self.prompt.score - e.score for name, e in rivals.items() if e}
+        rows = answered(self.prompt.rows).assign(demonstration=lambda rows: rows["repeat"])
+        shares = rows.groupby("repeat")["gold"].value_counts(normalize=True)
+        by_luck = shares.reindex(pd.MultiIndex.from_frame(rows[["repeat", "prediction"]])).fillna(0)
+        rows["gain"] = 100 * (rows["gold"].eq(rows["prediction"]) - by_luck.to_numpy())
+        return found | {"its own answers shuffled": stats.mean(rows, "gain", percent=False)}
 
     def demonstration(self, entry: Standing) -> int:
         """The repeat in which a set-up was most often right on the choosing half."""
@@ -120,11 +164,17 @@ def rank(scores: Scores) -> list[Ranking]:
     return [ranking for ranking in found if ranking.setups]
 
 
-def best_of(scores: Scores, rankings: Iterable[Ranking]) -> Scores:
-    """Of scores by `setup`, each dataset's best set-up's, for a claim."""
-    best = {(ranking.best.model, ranking.dataset): ranking.best.setup for ranking in rankings}
-
-    def is_best(where: Where, rows: pd.DataFrame) -> bool:
-        return rows["setup"].iloc[0] == best.get(where[:2])
-
-    return scores.keep(is_best, "No set-up has a score.").last().named("The best set-up")
+def prompt_leads(scores: Scores, rankings: Iterable[Ranking]) -> list[Scores]:
+    """For a claim. It names no method, as the best prompt's differs from dataset to dataset."""
+    cells: dict[str, dict[Key, Cell]] = {"the best regression": {}}
+    for ranking in rankings:
+        if (prompt := ranking.prompt) and ranking.trained:
+            sides = prompt.score.value, ranking.trained.score.value
+            for name, lead in ranking.leads.items():
+                cell = Cell(lead, rows=prompt.rows.index, sides=sides)
+                cells.setdefault(name, {})[Where(prompt.model, ranking.dataset, ""), ()] = cell
+    why = "No row is of a prompt that has a regression beside it."
+    return [
+        replace(scores, cells=own, by=(), name=f"the best prompt − {name}", missing=why)
+        for name, own in cells.items()
+    ]

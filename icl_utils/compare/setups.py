@@ -20,7 +20,7 @@ from icl_utils.lm import LanguageModel
 
 RANDOM, BALANCED, RETRIEVED, NONE = "random", "balanced", "retrieved", "none"
 FACTORS = ["template", "instruction", "label_words", "selection", "length"]
-MAJORITY, REGRESSION = "majority", "regression"  # the baselines
+MAJORITY, NEAREST, REGRESSION = "majority", "nearest", "regression"
 MOST_SETUPS, FEW_LABELS = 1000, 20
 
 
@@ -102,8 +102,8 @@ def demonstrations(
     lengths: Sequence[int], selections: Sequence[str], most_retrieved: int
 ) -> dict[str, tuple[str, int]]:
     """Each way to choose examples, and how many, by name."""
-    if not lengths or not selections:
-        raise UserError("`lengths` and `selections` each need at least one value.")
+    if not selections:
+        raise UserError("`selections` needs at least one value.")
     found = {"0-examples": (NONE, 0)} if 0 in lengths else {}
     for selection, length in product(selections, sorted(set(lengths) - {0})):
         length = min(length, most_retrieved) if selection == RETRIEVED else length

@@ -11,7 +11,7 @@ from icl_utils.data import Example
 from icl_utils.evidence.rows import MIN_BATCH
 from icl_utils.fewshot.prompts import telling_starts
 
-TOKENS = 140_000
+TOKENS = 100_000  # for the prompts; the states of a thousand texts take the rest
 BYTES_A_TOKEN = 4
 _REPEATS, _MOST_ITEMS = 6, 64
 _TEMPLATE = 8  # tokens round a text

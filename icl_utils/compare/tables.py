@@ -13,6 +13,7 @@ import pandas as pd
 from icl_utils.compare.ranking import Ranking, Standing, entries
 from icl_utils.compare.setups import FACTORS
 from icl_utils.evidence import stats
+from icl_utils.evidence.metrics import accuracy
 from icl_utils.evidence.rows import answered
 from icl_utils.evidence.scores import Scores
 from icl_utils.evidence.stats import Estimate
@@ -22,17 +23,18 @@ _WORDINGS = {"template": "template", "instruction": "instruction", "words": "lab
 
 
 def standings(ranking: Ranking) -> pd.DataFrame:
-    """The set-ups in the order of the choosing half, and then the baselines."""
+    """The best set-up, the others in the order of the choosing half, and then the baselines."""
     remarks = dict.fromkeys(ranking.setups, "worse") | dict.fromkeys(ranking.tied, "tied")
     remarks[ranking.best] = "best"
     remarks[ranking.cheapest] += ", cheapest" * bool(ranking.tied)
     return pd.DataFrame(
         {"set-up": entry.name, "standing": remarks.get(entry, "baseline")}
-        | {"choosing half": ranking.chosen_on(entry)}
+        | {"choosing half": ranking.chosen_on(entry).value}
         | with_interval("reporting half", entry.score)
         | with_interval(
             "less the best", Estimate() if entry is ranking.best else ranking.gap(entry)
         )
+        | {"texts": entry.rows["item"].nunique()}
         | {"tokens a query": np.round(entry.rows["tokens"].mean())}
         for entry in (*ranking.setups, *ranking.baselines)
     )
@@ -41,7 +43,7 @@ def standings(ranking: Ranking) -> pd.DataFrame:
 def wordings(items: pd.DataFrame) -> pd.DataFrame:
     """What each numbered part of a set-up's name stands for."""
     found = {}
-    for row in items.dropna(subset="template").drop_duplicates("setup").to_dict("records"):
+    for row in items.drop_duplicates("setup").to_dict("records"):
         for part in row["setup"].split("/")[:-2]:
             column = _WORDINGS[part.rstrip("0123456789")]
             text = row[column].replace("\n", "\\n") or "(none)"
@@ -54,7 +56,7 @@ def wordings(items: pd.DataFrame) -> pd.DataFrame:
 
 def effects(scores: Scores, dataset: str) -> pd.DataFrame:
     """What changing one factor does: the mean over all pairs of set-ups that differ only in it."""
-    setups = [(_levels(e), e) for e in entries(scores, dataset).values() if not e.is_baseline]
+    setups = [(_levels(e), e) for e in entries(scores, dataset).values() if e.is_prompt]
     differences: dict[tuple[str, Any, Any], list[Estimate]] = defaultdict(list)
     for (a, first), (b, second) in combinations(setups, 2):
         if len(changed := list(_changes(a, b))) == 1:
@@ -77,7 +79,7 @@ def spread(scores: Scores, dataset: str) -> pd.DataFrame:
     for entry in entries(scores, dataset).values():
         rows = answered(entry.rows)
         right = (100.0 * (rows["gold"] == rows["prediction"])).groupby(rows["repeat"])
-        if not entry.is_baseline and right.ngroups > 1:
+        if entry.is_prompt and right.ngroups > 1:
             means = right.mean()
             found.append(
                 {"set-up": entry.name, "lowest": means.min(), "mean": means.mean()}
@@ -87,15 +89,22 @@ def spread(scores: Scores, dataset: str) -> pd.DataFrame:
     return pd.DataFrame(found).round(9)  # or equal scores deviate by 1e-15
 
 
+def recalls(ranking: Ranking) -> pd.DataFrame:
+    """How often the best set-up finds each label, from the worst, and what it says instead."""
+    found = []
+    for label, rows in ranking.answers(ranking.best).groupby("gold"):
+        wrong = rows["prediction"][rows["prediction"] != label].value_counts().head(3)
+        instead = ", ".join(f"{other or 'no label'} ({count})" for other, count in wrong.items())
+        recall = with_interval("recall", accuracy(rows.assign(demonstration=0)))
+        found.append({"label": label, "texts": len(rows)} | recall | {"taken for": instead})
+    return pd.DataFrame(found).sort_values("recall", kind="stable")
+
+
 def confident_errors(ranking: Ranking) -> pd.DataFrame:
-    """The best set-up's errors, the surest first, with the regression's opinion of each."""
-    rows = ranking.rows(ranking.best).dropna(subset="prediction")
-    rows = rows[rows["gold"] != rows["prediction"]]
-    rows = rows.sort_values("probability", ascending=False, kind="stable").drop_duplicates("item")
-    second = ranking.rows(ranking.regression) if ranking.regression else rows[:0]
-    second = second.drop_duplicates("item").set_index("item")
-    rows = rows.assign(regression=rows["item"].map(second["prediction"]))
-    columns = ["input", "gold", "prediction", "probability", "regression"]
+    """The best set-up's errors, the surest first."""
+    rows = ranking.answers(ranking.best).query("gold != prediction")
+    rows = rows.sort_values("probability", ascending=False, kind="stable")
+    columns = ["input", "gold", "prediction", "probability"]
     return rows[columns].rename(columns={"input": "text", "gold": "your label"})
 
 

@@ -142,7 +142,9 @@ class Output:
         with zipfile.ZipFile(self.source) as old, zipfile.ZipFile(path, "w") as new:
             for member in old.infolist():
                 content = old.read(member)
-                new.writestr(member, _extended(content, gains) if member.filename == part else content)
+                new.writestr(
+                    member, _extended(content, gains) if member.filename == part else content
+                )
 
     def _new_sheet(self, path: Path, answers: Answers) -> None:
         rows, book = list(self._cells(answers)), openpyxl.Workbook(write_only=True)

@@ -40,7 +40,9 @@ def dataset(tables: list[Table], columns: Columns, seed: int) -> Dataset:
     notices = [notice.removeprefix(f"{name}: ") for notice in dict.fromkeys(notices)]
     heading = columns.find(tables[0])[0].strip()
     sides = _examples(train), _examples(test)
-    return Dataset(name, *sides, labels, notices=notices, text_column=heading, came_split=came_split)
+    return Dataset(
+        name, *sides, labels, notices=notices, text_column=heading, came_split=came_split
+    )
 
 
 def _usable(table: Table, columns: Columns, notices: list[str]) -> pd.DataFrame:

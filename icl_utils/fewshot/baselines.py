@@ -15,6 +15,7 @@ from sklearn.feature_extraction import DictVectorizer
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import normalize
 
 from icl_utils.data import Example
@@ -33,7 +34,7 @@ _word_ngrams = lru_cache(maxsize=2**15)(
 )
 
 
-def _fitted(classifier: Any, features: Any, labels: Sequence[str]) -> Any:
+def fitted(classifier: Any, features: Any, labels: Sequence[str]) -> Any:
     classifier = classifier if len(set(labels)) > 1 else DummyClassifier()
     # scikit-learn warns when most labels differ, as they do in a short demonstration.
     with (
@@ -56,23 +57,26 @@ def on_counts(
     if not any(shown):
         return majority(labels, len(asked))["prediction"].tolist()
     features = DictVectorizer(sort=False)
-    fitted = _fitted(LogisticRegression(max_iter=1000), features.fit_transform(shown), labels)
-    return fitted.predict(features.transform(asked)).tolist()
+    model = fitted(LogisticRegression(max_iter=1000), features.fit_transform(shown), labels)
+    return model.predict(features.transform(asked)).tolist()
 
 
 class OnTfidf:
     """A regression for each label against the rest. Call it with texts, as a labeller."""
 
-    def __init__(self, pool: Pool) -> None:
-        self._features, vectors = pool.tfidf
+    def __init__(self, pool: Pool, class_weight: str | None = None) -> None:
+        features, vectors = pool.tfidf
         # The vectors are short, and the default C of 1 underfits them. The dual problem is quick
         # when there are far more features than examples.
-        one = LogisticRegression(C=20.0, solver="liblinear", dual=True, random_state=0)
-        self._fitted = _fitted(OneVsRestClassifier(one), vectors, [e.label for e in pool.records])
+        one = LogisticRegression(
+            C=20.0, solver="liblinear", dual=True, random_state=0, class_weight=class_weight
+        )
+        labels = [example.label for example in pool.records]
+        self.model = make_pipeline(features, fitted(OneVsRestClassifier(one), vectors, labels))
 
     def __call__(self, texts: Sequence[str]) -> pd.DataFrame:
-        shares = self._fitted.predict_proba(self._features.transform(texts))
-        best = self._fitted.classes_[shares.argmax(axis=1)].tolist()
+        shares = self.model.predict_proba(texts)
+        best = self.model.classes_[shares.argmax(axis=1)].tolist()
         return pd.DataFrame({"prediction": best, "probability": shares.max(axis=1), "status": OK})
 
 
@@ -96,8 +100,8 @@ def on_ngrams(examples: tuple[Example, ...], texts: tuple[str, ...]) -> dict[str
     # hundreds of dimensions a label in place of tens of thousands.
     spread, axes = np.linalg.eigh((shown @ shown.T).toarray())
     axes, scale = axes[:, spread > 1e-9], np.sqrt(spread[spread > 1e-9])
-    fitted = _fitted(LogisticRegression(C=10, tol=1e-6, solver="newton-cg"), axes * scale, labels)
-    return found | {REGRESSION: fitted.predict((asked @ shown.T) @ axes / scale).tolist()}
+    model = fitted(LogisticRegression(C=10, tol=1e-6, solver="newton-cg"), axes * scale, labels)
+    return found | {REGRESSION: model.predict((asked @ shown.T) @ axes / scale).tolist()}
 
 
 def _ngrams(text: str) -> list[str]:

@@ -5,15 +5,25 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
+from scipy.special import ndtri, softmax
 
 from icl_utils.evidence.rows import MIN_BATCH, OK
 
 
-def label_bias(scores: pd.Series) -> np.ndarray | None:
-    """Each label's mean score over a batch, if that has enough queries."""
+def label_bias(scores: pd.Series, shares: np.ndarray | None = None) -> np.ndarray | None:
+    """Each label's mean score over a batch, if that has enough queries.
+
+    That spreads the answers evenly. With `shares`, a label's bias is instead the score that it
+    exceeds on its share of the queries, if scores are normal. For equal shares the two agree.
+    """
     table = np.array(scores.dropna().tolist())
-    return table.mean(axis=0) if len(table) >= MIN_BATCH and np.isfinite(table).all() else None
+    if len(table) < MIN_BATCH or not np.isfinite(table).all():
+        return None
+    bias = table.mean(axis=0)
+    if shares is None:
+        return bias
+    left = table - bias
+    return bias - (left - left.mean(axis=1, keepdims=True)).std() * ndtri(shares)
 
 
 def decided(rows: pd.DataFrame, labels: Sequence[str], bias: Any = 0.0) -> pd.DataFrame:

@@ -13,8 +13,9 @@ def add_arguments(add: Callable[..., Any]) -> None:
         "--setup",
         default="best",
         metavar="NAME",
-        help="best (default), cheapest, regression, or a name from the report",
+        help="best (default), cheapest, prompt (the best one), or a name from the report",
     )
+    add("--accuracy", type=float, metavar="0.95", help="mark rows to review, so the rest reach it")
     add("--dataset", metavar="NAME", help="which one, if the comparison has several")
     add("--demonstration", type=int, metavar="N", help="use the examples of this repeat")
     add("--text-column", metavar="NAME", help="where the texts are, if that is not obvious")
@@ -34,5 +35,5 @@ def run(options: Namespace) -> int:
     labeller = load_labeller(options.out, options.setup, **given)
     announce(" ".join([f"The set-up is {labeller.name}.", *labeller.remarks]))
     reading = {"text_column": options.text_column, "encoding": options.encoding}
-    label_file(labeller, options.file, options.to, **reading)
+    label_file(labeller, options.file, options.to, accuracy=options.accuracy, **reading)
     return 0

@@ -8,3 +8,4 @@ lengths: [0, 8, 32, 128]
 most_retrieved: 32
 repeats: 16
 test_size: 64
+most_states: 20000

@@ -6,3 +6,5 @@ lengths: [0, 2]
 selections: [balanced, retrieved]
 repeats: 2
 test_size: 2
+encoder: null
+most_states: 8
