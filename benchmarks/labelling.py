@@ -5,11 +5,12 @@ python benchmarks/labelling.py run WORK [--only NAME]
 python benchmarks/labelling_setfit.py WORK
 python benchmarks/labelling.py table WORK
 
-Seconds are CPU time, so set OMP_NUM_THREADS=1.
+Seconds are CPU time, so set OMP_NUM_THREADS=1. A step skips the datasets that it has finished.
 """
 
 import argparse
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -20,13 +21,15 @@ import pandas as pd
 from sklearn.metrics import f1_score
 
 from icl_utils import load_dataset
-from icl_utils.compare import load_labeller
+from icl_utils.compare import load_labeller, rank
+from icl_utils.report.scores import Scores
+from icl_utils.results import read_results
 
 HELD_OUT = 1000
 SINGLES = ("regression", "encoder", "states")
-PROMISE = 0.9
+PROMISES = (0.9, 0.95)
 # The rows of each dataset, and each label's share of them. None is an equal share for all.
-# This list was fixed before any setting was tuned, and no setting was tuned on these datasets.
+# This list was fixed before any setting was tuned. Never tune on the rows of new.csv.
 DATASETS: dict[str, tuple[int, dict[str, float] | None]] = {
     "banking77": (385, None),
     "sst2": (300, None),
@@ -62,14 +65,25 @@ def icl_book(*arguments: object) -> float:
 
 def run(folder: Path) -> None:
     out, new = folder / "out", folder / "new.csv"
-    given = ["-p", "datasets", folder / "labelled.csv", "--out", out, "--no-book"]
-    seconds = icl_book("run", "compare", *given)
-    seconds += icl_book(
-        "predict", new, "--to", folder / "best.csv", "--out", out, "--accuracy", PROMISE
-    )
-    texts = pd.read_csv(new)["text"]
-    singles = {name: load_labeller(out, name)(texts)["prediction"].tolist() for name in SINGLES}
-    found = {"set-up": load_labeller(out).name, "seconds": seconds, "singles": singles}
+    shutil.rmtree(out, ignore_errors=True)  # stored answers would shorten the time
+    compare = ["run", "compare", "-p", "datasets", folder / "labelled.csv", "--out", out]
+    seconds = [icl_book(*compare, "--no-book")]
+    seconds.append(icl_book("predict", new, "--to", folder / "best.csv", "--out", out))
+    texts, best = pd.read_csv(new)["text"], load_labeller(out)
+    results = read_results(out / "results/compare")
+    (ranking,) = rank(Scores.of(results, ["part", "setup"], "accuracy"))
+    found = {"set-up": best.name, "seconds": seconds, "reported": ranking.best.score.value}
+    found["prompt"] = ranking.prompt.score.value
+    found["least"] = [best.least_probability(promise) for promise in PROMISES]
+
+    def answers(name: str) -> list[str]:
+        return load_labeller(out, name)(texts)["prediction"].tolist()
+
+    found["answers"] = {name: answers(name) for name in SINGLES}
+    if DATASETS[folder.name][1]:  # with uneven classes, weighted regressions are rivals too
+        icl_book(*compare, "--no-book", "-p", "metric", "macro_f1")
+        found["answers"] |= {f"{name}, weighted": answers(name) for name in SINGLES}
+        found["for macro-F1"] = answers("best")
     (folder / "ours.json").write_text(json.dumps(found))
 
 
@@ -82,19 +96,27 @@ def calibration_error(chance: pd.Series, right: pd.Series) -> float:
 def row(folder: Path) -> dict[str, object]:
     ours, peer = (json.loads((folder / f"{name}.json").read_text()) for name in ("ours", "setfit"))
     best = pd.read_csv(folder / "best.csv")
-    answers = ours["singles"] | {"predict": best["prediction"], "SetFit": peer["predictions"]}
-    right, trusted = best["label"] == best["prediction"], best["review"] == "no"
-    return (
-        {"set-up": ours["set-up"]}
-        | {name: 100 * best["label"].eq(own).mean() for name, own in answers.items()}
-        | {
-            f"{name}, macro-F1": 100 * f1_score(best["label"], answers[name], average="macro")
-            for name in ("predict", "SetFit")
-        }
-        | {"seconds": ours["seconds"], "SetFit's seconds": peer["seconds"]}
-        | {"calibration error": calibration_error(best["probability"], right)}
-        | {"not reviewed": 100 * trusted.mean(), "their accuracy": 100 * right[trusted].mean()}
-    )
+    gold, right = best["label"], best["label"] == best["prediction"]
+    singles = {name: 100 * gold.eq(own).mean() for name, own in ours["answers"].items()}
+    found = {"set-up": ours["set-up"], **singles, "predict": 100 * right.mean()}
+    found["less the best single"] = found["predict"] - max(singles.values())
+    found["SetFit"] = 100 * gold.eq(peer["predictions"]).mean()
+    found |= {
+        "best set-up, on the page": ours["reported"],
+        "best prompt, on the page": ours["prompt"],
+    }
+    answers = {"predict": best["prediction"], "SetFit": peer["predictions"]}
+    answers["metric: macro_f1"] = ours.get("for macro-F1", best["prediction"])
+    for name, own in answers.items():
+        found[f"macro-F1, {name}"] = 100 * f1_score(gold, own, average="macro")
+    found |= dict(zip(("seconds, compare", "seconds, predict"), ours["seconds"], strict=True))
+    found["seconds, SetFit"] = peer["seconds"]
+    found["calibration error"] = calibration_error(best["probability"], right)
+    for promise, least in zip(PROMISES, ours["least"], strict=True):
+        trusted = best["probability"] >= least
+        found[f"{promise}: not reviewed"] = 100 * trusted.mean()
+        found[f"{promise}: their accuracy"] = 100 * right[trusted].mean()
+    return found
 
 
 if __name__ == "__main__":
@@ -108,7 +130,8 @@ if __name__ == "__main__":
         write_files(options.work, options.data)
     elif options.step == "run":
         for name in options.only:
-            run(options.work / name)
+            if not (options.work / name / "ours.json").exists():
+                run(options.work / name)
     else:
         table = pd.DataFrame([row(options.work / name) for name in options.only], options.only)
         table.loc["mean"] = table.mean(numeric_only=True)

@@ -11,9 +11,10 @@ import pandas as pd
 from icl_utils.compare.experiment import CHOOSING, REPORTING
 from icl_utils.compare.setups import NEAREST, REGRESSION
 from icl_utils.evidence import stats
+from icl_utils.evidence.cells import Cell, Key, Where
 from icl_utils.evidence.metrics import Metric
 from icl_utils.evidence.rows import TRAINED, answered
-from icl_utils.evidence.scores import Cell, Key, Scores, Where
+from icl_utils.evidence.scores import Scores
 from icl_utils.evidence.stats import Estimate
 from icl_utils.fewshot.regressions import AVERAGE, STATES
 
@@ -147,10 +148,7 @@ class Ranking:
         }
         found = {name: self.prompt.score - e.score for name, e in rivals.items() if e}
         rows = answered(self.prompt.rows).assign(demonstration=lambda rows: rows["repeat"])
-        shares = rows.groupby("repeat")["gold"].value_counts(normalize=True)
-        by_luck = shares.reindex(pd.MultiIndex.from_frame(rows[["repeat", "prediction"]])).fillna(0)
-        rows["gain"] = 100 * (rows["gold"].eq(rows["prediction"]) - by_luck.to_numpy())
-        return found | {"its own answers shuffled": stats.mean(rows, "gain", percent=False)}
+        return found | {"its own answers shuffled": stats.above_shuffled(rows)}
 
     def demonstration(self, entry: Standing) -> int:
         """The repeat in which a set-up was most often right on the choosing half."""

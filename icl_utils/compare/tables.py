@@ -13,7 +13,6 @@ import pandas as pd
 from icl_utils.compare.ranking import Ranking, Standing, entries
 from icl_utils.compare.setups import FACTORS
 from icl_utils.evidence import stats
-from icl_utils.evidence.metrics import accuracy
 from icl_utils.evidence.rows import answered
 from icl_utils.evidence.scores import Scores
 from icl_utils.evidence.stats import Estimate
@@ -91,11 +90,13 @@ def spread(scores: Scores, dataset: str) -> pd.DataFrame:
 
 def recalls(ranking: Ranking) -> pd.DataFrame:
     """How often the best set-up finds each label, from the worst, and what it says instead."""
-    found = []
-    for label, rows in ranking.answers(ranking.best).groupby("gold"):
-        wrong = rows["prediction"][rows["prediction"] != label].value_counts().head(3)
+    found, answers = [], ranking.answers(ranking.best)
+    for label, rows in answers.assign(right=answers["gold"] == answers["prediction"]).groupby(
+        "gold"
+    ):
+        wrong = rows["prediction"][~rows["right"]].value_counts().head(3)
         instead = ", ".join(f"{other or 'no label'} ({count})" for other, count in wrong.items())
-        recall = with_interval("recall", accuracy(rows.assign(demonstration=0)))
+        recall = with_interval("recall", stats.mean(rows.assign(demonstration=0), "right"))
         found.append({"label": label, "texts": len(rows)} | recall | {"taken for": instead})
     return pd.DataFrame(found).sort_values("recall", kind="stable")
 
