@@ -1,11 +1,12 @@
 """How good are the labels that `predict` gives with the defaults, from a few hundred rows?
 
 python benchmarks/labelling.py files WORK --data DATA
-python benchmarks/labelling.py run WORK [--only NAME]
+python benchmarks/labelling.py run WORK [--only NAME] [--no-prompts]
 python benchmarks/labelling_setfit.py WORK
 python benchmarks/labelling.py table WORK
 
 Seconds are CPU time, so set OMP_NUM_THREADS=1. A step skips the datasets that it has finished.
+--no-prompts is a quick first look. A full run then reuses its stored states, and adds its seconds.
 """
 
 import argparse
@@ -63,28 +64,41 @@ def icl_book(*arguments: object) -> float:
     return sum(getrusage(RUSAGE_CHILDREN)[:2]) - before
 
 
-def run(folder: Path) -> None:
-    out, new = folder / "out", folder / "new.csv"
-    shutil.rmtree(out, ignore_errors=True)  # stored answers would shorten the time
+def run(folder: Path, prompts: bool) -> None:
+    out, new, result = folder / "out", folder / "new.csv", folder / "ours.json"
+    earlier = json.loads(result.read_text()) if result.exists() else {}
+    if earlier.get("prompt") or (earlier and not prompts):
+        return
+    # Only answers whose time was counted are reused.
+    shutil.rmtree(out, ignore_errors=True)
+    if earlier:
+        shutil.copytree(folder / "store", out / "store")
     compare = ["run", "compare", "-p", "datasets", folder / "labelled.csv", "--out", out]
-    seconds = [icl_book(*compare, "--no-book")]
-    seconds.append(icl_book("predict", new, "--to", folder / "best.csv", "--out", out))
+    compare += ["--no-book"] if prompts else ["--no-book", "-p", "lengths", "[]"]
+    seconds = (
+        icl_book(*compare),
+        icl_book("predict", new, "--to", folder / "best.csv", "--out", out),
+    )
+    seconds = np.add(seconds, earlier.get("seconds", 0)).tolist()
+    shutil.copytree(out / "store", folder / "store", dirs_exist_ok=True)
     texts, best = pd.read_csv(new)["text"], load_labeller(out)
     results = read_results(out / "results/compare")
     (ranking,) = rank(Scores.of(results, ["part", "setup"], "accuracy"))
     found = {"set-up": best.name, "seconds": seconds, "reported": ranking.best.score.value}
-    found["prompt"] = ranking.prompt.score.value
+    found["prompt"] = ranking.prompt and ranking.prompt.score.value
     found["least"] = [best.least_probability(promise) for promise in PROMISES]
 
     def answers(name: str) -> list[str]:
         return load_labeller(out, name)(texts)["prediction"].tolist()
 
-    found["answers"] = {name: answers(name) for name in SINGLES}
-    if DATASETS[folder.name][1]:  # with uneven classes, weighted regressions are rivals too
-        icl_book(*compare, "--no-book", "-p", "metric", "macro_f1")
+    found["answers"] = earlier.get("answers") or {name: answers(name) for name in SINGLES}
+    if (
+        DATASETS[folder.name][1] and not earlier
+    ):  # with uneven classes, weighted regressions are rivals too
+        icl_book(*compare, "-p", "metric", "macro_f1")
         found["answers"] |= {f"{name}, weighted": answers(name) for name in SINGLES}
         found["for macro-F1"] = answers("best")
-    (folder / "ours.json").write_text(json.dumps(found))
+    result.write_text(json.dumps(earlier | found))
 
 
 def calibration_error(chance: pd.Series, right: pd.Series) -> float:
@@ -94,23 +108,24 @@ def calibration_error(chance: pd.Series, right: pd.Series) -> float:
 
 
 def row(folder: Path) -> dict[str, object]:
-    ours, peer = (json.loads((folder / f"{name}.json").read_text()) for name in ("ours", "setfit"))
-    best = pd.read_csv(folder / "best.csv")
+    ours, best = json.loads((folder / "ours.json").read_text()), pd.read_csv(folder / "best.csv")
     gold, right = best["label"], best["label"] == best["prediction"]
     singles = {name: 100 * gold.eq(own).mean() for name, own in ours["answers"].items()}
     found = {"set-up": ours["set-up"], **singles, "predict": 100 * right.mean()}
     found["less the best single"] = found["predict"] - max(singles.values())
-    found["SetFit"] = 100 * gold.eq(peer["predictions"]).mean()
     found |= {
         "best set-up, on the page": ours["reported"],
         "best prompt, on the page": ours["prompt"],
     }
-    answers = {"predict": best["prediction"], "SetFit": peer["predictions"]}
+    answers = {"predict": best["prediction"]}
     answers["metric: macro_f1"] = ours.get("for macro-F1", best["prediction"])
+    if (folder / "setfit.json").exists():
+        peer = json.loads((folder / "setfit.json").read_text())
+        answers["SetFit"], found["seconds, SetFit"] = peer["predictions"], peer["seconds"]
+        found["SetFit"] = 100 * gold.eq(peer["predictions"]).mean()
     for name, own in answers.items():
         found[f"macro-F1, {name}"] = 100 * f1_score(gold, own, average="macro")
     found |= dict(zip(("seconds, compare", "seconds, predict"), ours["seconds"], strict=True))
-    found["seconds, SetFit"] = peer["seconds"]
     found["calibration error"] = calibration_error(best["probability"], right)
     for promise, least in zip(PROMISES, ours["least"], strict=True):
         trusted = best["probability"] >= least
@@ -124,14 +139,14 @@ if __name__ == "__main__":
     parser.add_argument("step", choices=["files", "run", "table"])
     parser.add_argument("work", type=Path)
     parser.add_argument("--data")
+    parser.add_argument("--no-prompts", action="store_true")
     parser.add_argument("--only", nargs="+", choices=DATASETS, default=list(DATASETS))
     options = parser.parse_args()
     if options.step == "files":
         write_files(options.work, options.data)
     elif options.step == "run":
         for name in options.only:
-            if not (options.work / name / "ours.json").exists():
-                run(options.work / name)
+            run(options.work / name, not options.no_prompts)
     else:
         table = pd.DataFrame([row(options.work / name) for name in options.only], options.only)
         table.loc["mean"] = table.mean(numeric_only=True)

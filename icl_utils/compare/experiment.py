@@ -1,7 +1,7 @@
 """One repeat of a comparison: the same items and examples for every set-up and baseline."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from hashlib import sha256
 from typing import Any
 
@@ -21,7 +21,8 @@ from icl_utils.compare.setups import (
 )
 from icl_utils.compare.sizes import BYTES_A_TOKEN, default_sizes
 from icl_utils.compare.training import TESTED, Training
-from icl_utils.data import Dataset, Example
+from icl_utils.data import Dataset, Example, load_dataset
+from icl_utils.data.labelled import HELD_OUT
 from icl_utils.errors import UserError
 from icl_utils.evidence.rows import CALIBRATED, MIN_BATCH, RAW, TRAINED
 from icl_utils.fewshot.baselines import OnTfidf, majority
@@ -49,6 +50,20 @@ SMALL, FOLDS = 2_000, 6  # a table of up to so many rows is cross-validated
 _TO_WEIGH = 300  # of a larger one, the examples that decide the weights of the average
 
 
+def read(*source: Any, **options: Any) -> Dataset:
+    """As `load_dataset`, but a table that will be cross-validated does not announce a split."""
+    data = load_dataset(*source, **options)
+    if not _rotates(data):
+        return data
+    notices = [notice for notice in data.notices if HELD_OUT not in notice]
+    notices.append("The rows are cross-validated: each repeat holds out another fold to test on.")
+    return replace(data, notices=notices, cross_validated=True)
+
+
+def _rotates(data: Dataset) -> bool:
+    return not data.came_split and len(data.train) + len(data.test) <= SMALL
+
+
 class Comparison:
     """The set-ups for one dataset, and its draws.
 
@@ -60,7 +75,7 @@ class Comparison:
         if not isinstance(data.train[0], Example):
             raise UserError(f"{data.name} has several labels a text. Use it with longiclbench.")
         classes = {label: number for number, label in enumerate(data.labels)}
-        rotates = not data.came_split and len(data.train + data.test) <= SMALL
+        rotates = _rotates(data)
         train, given = (data.train + data.test, []) if rotates else (data.train, data.test)
         train = sorted(train, key=lambda example: (example.text, classes[example.label]))
         # A text is tested once, or it could both choose the best set-up and report on it.
@@ -77,7 +92,7 @@ class Comparison:
             rows = [(i, turn % 2, given[i].text, given[i].label) for turn, i in enumerate(order)]
             self._tests = [pd.DataFrame(rows, columns=["item", "half", "input", "gold"])]
             if len(examples) > SMALL:
-                folds = [0] * _TO_WEIGH + [NEVER] * (len(examples) - _TO_WEIGH)
+                folds = [0 if n < _TO_WEIGH else NEVER for n in range(len(examples))]
             if not data.came_split:  # the split is ours, so the winner may learn from both sides
                 examples += [given[i] for i in order[: MOST_EXAMPLES - len(examples)]]
                 folds += [TESTED] * (len(examples) - len(folds))
@@ -98,8 +113,8 @@ class Comparison:
         self._demonstrations = demonstrations(self.lengths, p.selections, p.most_retrieved)
         self._regressions: Regressions | None = None
         self.notices = []
-        if rotates:
-            self.notices.append(f"All rows are tested, in {len(self._tests)} folds, one a repeat.")
+        if rotates and p.repeats < len(self._tests):
+            self.notices.append(f"It takes {len(self._tests)} `repeats` to test every row.")
         if max(asked, default=0) > room:
             self.notices.append(f"There are {room:,} training examples: `lengths` stop there.")
         if len(train) > MOST_EXAMPLES:

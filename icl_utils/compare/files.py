@@ -74,11 +74,12 @@ def label_file(
     if accuracy:
         tested, goal = f"{len(labeller.held_out[0]):,} tested texts", f"{100 * accuracy:g}%"
         announce(
-            f"Review the {marks['yes']:,} row(s) marked yes. Going by the {tested}, at least {goal} "
-            f"of the other {marks['no']:,} are right."
+            f"Review the {marks['yes']:,} row(s) marked yes. Going by the {tested}, the other "
+            f"{marks['no']:,} should be at least {goal} right."
             if least <= 1
-            else f"There is too little data to promise {goal}: of the {tested}, not even the surest "
-            "show it. So every row is marked for review. Ask for less, or label more texts."
+            else f"There is too little data to promise {goal}: of the {tested}, not even the "
+            f"surest show it. So all {marks['yes']:,} row(s) are marked for review. Ask for less, "
+            "or label more texts."
         )
 
 
@@ -144,4 +145,5 @@ def _is_table(lines: list[str], headings: set[str]) -> bool:
 def _new_headings(table: Table, wanted: list[str]) -> list[str]:
     """A file that was labelled before keeps its columns, and gets `prediction_2`."""
     numbered = ([f"{heading}_{number}" for heading in wanted] for number in count(2))
-    return next(headings for headings in chain([wanted], numbered) if not table.named(*headings))
+    taken = {plain(column.partition(".")[0]) for column in table.rows}  # JSON may nest keys
+    return next(own for own in chain([wanted], numbered) if taken.isdisjoint(map(plain, own)))

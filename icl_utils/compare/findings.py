@@ -9,7 +9,7 @@ import pandas as pd
 from icl_utils.compare.ranking import Ranking, Standing
 from icl_utils.compare.setups import MAJORITY, Setup
 from icl_utils.evidence.rows import CALIBRATED
-from icl_utils.evidence.verdicts import HOLDS, Check
+from icl_utils.evidence.verdicts import FAILS, HOLDS, Check
 from icl_utils.fewshot.regressions import AVERAGE, ENCODER, STATES, TFIDF
 
 NOTHING = "Too early to say: no set-up answered enough of the items. Try shorter `lengths`."
@@ -26,22 +26,23 @@ def answer(rankings: Sequence[Ranking]) -> str:
     parts = [
         f"On {r.dataset}, the best set-up is {describe(r.best)}, with {r.metric} "
         f"{r.best.score:.0f} on {r.best.rows['item'].nunique():,} texts that played no part in "
-        f"choosing it. {_worth(r)}".strip()
+        f"choosing it. {_worth(r)}"
         for r in rankings
     ]
     return " ".join(parts) or NOTHING
 
 
 def _worth(ranking: Ranking) -> str:
-    if not (ranking.prompt and ranking.trained):
-        return ""
-    lead, rival = ranking.prompt.score - ranking.trained.score, "the best regression"
-    if all(Check(name, gap, above=0).outcome == HOLDS for name, gap in ranking.leads.items()):
-        return f"A prompt was worth it: it is {lead:.0f} points ahead of {rival}."
-    if lead.high < 0:
-        behind = ranking.trained.score - ranking.prompt.score
-        return f"A prompt was not worth it: the best one is {behind:.0f} points behind {rival}."
-    return f"A prompt was not shown to be worth it: the best one's lead on {rival} is {lead:.0f}."
+    """By the test of the chapter's claim. It names the first rival that was not beaten."""
+    if not ranking.leads:
+        return "No prompt has a score to set beside that."
+    unmet = [n for n, gap in ranking.leads.items() if Check(n, gap, above=0).outcome != HOLDS]
+    lead = ranking.leads[rival := (unmet or list(ranking.leads))[0]]
+    if not unmet:
+        return f"A prompt was worth it: the best one is {lead:.0f} points ahead of {rival}."
+    if Check(rival, lead, above=0).outcome == FAILS:
+        return f"A prompt was not worth it: the best one is {lead * -1:.0f} points behind {rival}."
+    return f"A prompt was not shown to be worth it: its lead on {rival} is {lead:.0f} points."
 
 
 def describe(entry: Standing) -> str:
@@ -66,7 +67,7 @@ def written(row: pd.Series) -> str:
 
 
 def sentences(ranking: Ranking) -> list[str]:
-    """What the answer leaves out: the cheapest of those that are tied, and the plainest baseline."""
+    """What the answer leaves out: the cheapest of the tied set-ups, and the plainest baseline."""
     found, cheapest = [], ranking.cheapest
     if others := len(ranking.setups) - 1:
         tied = len(ranking.tied) or "none"

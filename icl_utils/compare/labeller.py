@@ -135,10 +135,8 @@ def load_labeller(
     name = entry.name
     if entry.is_prompt:
         repeat = ranking.demonstration(entry) if demonstration is None else demonstration
-        label, name = (
-            _prompted(entry, repeat, items, training, loaded),
-            f"{name}, demonstration {repeat}",
-        )
+        label = _prompted(entry, repeat, demonstration, items, training, loaded)
+        name += f", demonstration {repeat}"
     else:
         encoder = results.parameters.get("encoder"), options.get("device")
         label = _trained(entry.setup, demonstration, training, encoder, loaded)
@@ -161,9 +159,14 @@ def load_labeller(
 
 
 def _prompted(
-    entry: Standing, repeat: int, items: pd.DataFrame, training: Training, loaded: Loader
+    entry: Standing,
+    repeat: int,
+    named: int | None,
+    items: pd.DataFrame,
+    training: Training,
+    loaded: Loader,
 ) -> Label:
-    """With one repeat's examples and calibration."""
+    """With one repeat's examples and calibration. Unless that was `named`, all can be retrieved."""
     rows = items[items["repeat"] == repeat]
     row, bias = rows[rows["setup"] == entry.setup].iloc[0], None
     if row["method"] == CALIBRATED:
@@ -173,7 +176,7 @@ def _prompted(
     def label(texts: list[str]) -> pd.DataFrame:
         shown = [row["examples"]] * len(texts)
         if row["selection"] == RETRIEVED:
-            shown = training.nearest(texts, int(row["length"]), repeat)
+            shown = training.nearest(texts, int(row["length"]), named)
         found = _answers(loaded(), training, row, shown, texts)
         return found if bias is None else decided(found, training.labels, bias)
 

@@ -21,18 +21,24 @@ class Training:
         self.record, self.labels = record, record["labels"]
         self.pool = Pool(list(map(Example, record["texts"], record["gold"])))
         self.folds = np.array(record.get("folds") or [NEVER] * len(record["gold"]))
-        self._pools: Callable[[int], Pool] = cache(lambda r: Pool(self.pool.at(self.places(r))))
+        self._pools: Callable[[int | None], Pool] = cache(
+            lambda fold: Pool(self.pool.at(self._without(fold)))
+        )
 
     def left_out(self, repeat: int) -> int:
         return repeat % rotation if (rotation := self.record.get("rotation")) else TESTED
 
     def places(self, repeat: int) -> np.ndarray:
         """Of the examples that a repeat may learn from."""
-        return np.flatnonzero(self.folds != self.left_out(repeat))
+        return self._without(self.left_out(repeat))
 
-    def nearest(self, texts: Sequence[str], length: int, repeat: int) -> list[list[int]]:
-        pool = self._pools(repeat if self.record.get("rotation") else 0)
-        return self.places(repeat)[pool.nearest(texts, length, by="tfidf")].tolist()
+    def nearest(self, texts: Sequence[str], length: int, repeat: int | None) -> list[list[int]]:
+        """Among a repeat's examples or, with None, among all."""
+        fold = None if repeat is None else self.left_out(repeat)
+        return self._without(fold)[self._pools(fold).nearest(texts, length, by="tfidf")].tolist()
+
+    def _without(self, fold: int | None) -> np.ndarray:
+        return np.flatnonzero(self.folds != fold)
 
     @property
     def shares(self) -> np.ndarray | None:
@@ -43,8 +49,5 @@ class Training:
         )
 
     def regressions(self, views: dict[str, View]) -> Regressions:
-        most, balanced = (
-            {STATES: self.record.get("most_states")},
-            self.record.get("balanced", False),
-        )
+        most, balanced = {STATES: self.record.get("most_states")}, bool(self.record.get("balanced"))
         return Regressions(self.pool.records, self.folds, self.labels, views, most, balanced)

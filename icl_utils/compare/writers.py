@@ -5,8 +5,9 @@ import io
 import json
 import re
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from xml.dom import minidom
@@ -18,9 +19,10 @@ from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 from openpyxl.utils.cell import coordinate_to_tuple, get_column_letter
 
 from icl_utils.data import delimited
-from icl_utils.data.files import decode, json_values, read_bytes, read_text
+from icl_utils.data.files import json_values, read_bytes, read_text
 from icl_utils.data.tables import Table
 from icl_utils.errors import UserError
+from icl_utils.lm.progress import announce
 from icl_utils.written import check_target, growing
 
 Answers = Iterator[Sequence[Any]]  # a row's value in each of our columns, or None
@@ -42,12 +44,14 @@ class Output:
     labels: Sequence[str]
 
     def __post_init__(self) -> None:
-        if self._format not in _FORMATS:
+        if self._format not in _FORMATS and not self._own_writer:
             raise UserError(f"{self.target.name} must end in one of {', '.join(_FORMATS)}.")
         check_target(self.target)
         rows = self.table.rows
-        if self._format == ".xlsx" and (
-            len(rows) > _SHEET_ROWS or rows.map(len).max(axis=None) > _CELL_CHARACTERS
+        if (
+            self._format == ".xlsx"
+            and not self._own_writer
+            and (len(rows) > _SHEET_ROWS or rows.map(len).max(axis=None) > _CELL_CHARACTERS)
         ):
             raise UserError(
                 f"A sheet holds {_SHEET_ROWS:,} rows, and {_CELL_CHARACTERS:,} characters a cell. "
@@ -56,14 +60,47 @@ class Output:
 
     def write(self, answers: Answers) -> None:
         """To NAME.partial as the answers come. The file gets its own name when it is whole."""
-        writers = {".jsonl": self._lines, ".parquet": self._parquet, ".xlsx": self._new_sheet}
+        writers = {".jsonl": self._new_lines, ".parquet": self._parquet, ".xlsx": self._new_sheet}
+        with growing(self.target) as partial:
+            (self._own_writer or writers.get(self._format, self._new_text))(partial, answers)
+
+    @cached_property
+    def _own_writer(self) -> Callable[[Path, Answers], None] | None:
+        """What adds our columns to the source's own bytes, if that can be done."""
         layout = self.table.layout if self._keeps_format else {}
         if layout.get("dialect", {}).get("delimiter") not in (None, delimited.UNDIVIDED):
-            writers[self._format] = self._own_text
-        elif "sheet" in layout and zipfile.is_zipfile(self.source):
-            writers[".xlsx"] = self._own_sheet
-        with growing(self.target) as partial:
-            writers.get(self._format, self._new_text)(partial, answers)
+            return self._own_text
+        if "sheet" in layout and self._format in (".xlsx", ".xlsm"):
+            return self._own_sheet if zipfile.is_zipfile(self.source) else None
+        return self._own_json if "encoding" in layout and self._objects else None
+
+    @cached_property
+    def _text(self) -> str:
+        """The source, with its own line endings."""
+        return read_bytes(self.source).decode(self.table.layout["encoding"])
+
+    @cached_property
+    def _encoding(self) -> str:
+        """The source's, unless that cannot spell a label."""
+        own, labels = self.table.layout["encoding"], "".join(self.labels)
+        if labels.encode(own, "ignore").decode(own) == labels:
+            return own
+        announce(f"{self.target.name} is in UTF-8, since {own} cannot spell every label.")
+        return "utf-8-sig"
+
+    @cached_property
+    def _objects(self) -> dict[int, int]:
+        """Where each row's object ends, if the source is JSON Lines or one list of objects."""
+        if "dialect" in self.table.layout or not re.match(r"[\s\ufeff\[]*\{", self._text):
+            return {}
+        values = json_values(read_text(self.source, self.table.layout["encoding"]), "")
+        if len(values) == 1 and isinstance(values[0][1], list):
+            values = list(enumerate(values[0][1], start=1))
+        ends, end, parse = {}, 0, json.JSONDecoder(strict=False).raw_decode
+        for number, value in values:
+            if isinstance(value, dict):
+                ends[number] = end = parse(self._text, self._text.index("{", end))[1]
+        return ends if ends.keys() >= set(self.table.rows.index) else {}
 
     @property
     def _format(self) -> str:
@@ -85,17 +122,15 @@ class Output:
 
     def _own_text(self, path: Path, answers: Answers) -> None:
         """Each record keeps its bytes, and our cells go before its line ending."""
-        content, layout = read_bytes(self.source), self.table.layout
-        encoding, mark = layout["encoding"], layout["dialect"]["delimiter"]
-        lines = re.findall(r"([^\r\n]*)(\r\r\n|\r\n|\r|\n|$)", content.decode(encoding))
-        reader = delimited.reader(decode(content, "", encoding)[0], **layout["dialect"])
+        layout = self.table.layout
+        mark = layout["dialect"]["delimiter"]
+        lines = re.findall(r"([^\r\n]*)(\r\r\n|\r\n|\r|\n|$)", self._text)
+        reader = delimited.reader(read_text(self.source, layout["encoding"]), **layout["dialect"])
         ends = {n: (reader.line_num - 1, len(row)) for n, row in enumerate(reader, start=1)}
         width = max(ends.get(n, (0, 0))[1] for n in (self.table.header_row, *self.table.rows.index))
-        if (labels := "".join(self.labels)).encode(encoding, "ignore").decode(encoding) != labels:
-            encoding = "utf-8-sig"
         numbers = re.findall(r"(?m)^-?\d+([.,])\d\d?$", "\n".join(self.table.rows[:500].stack()))
         commas = mark != "," and numbers.count(",") + (mark == ";") > numbers.count(".")
-        with path.open("w", 1, encoding=encoding, newline="") as file:
+        with path.open("w", 1, encoding=self._encoding, newline="") as file:
             done = 0
             for number, values in self._numbered(answers):
                 if (end := ends[number])[1]:  # an empty line stays empty
@@ -112,15 +147,22 @@ class Output:
             writer = csv.writer(file, "excel-tab" if self._format == ".tsv" else "excel")
             writer.writerows(map(_as_cell, row) for row in self._cells(answers))
 
-    def _lines(self, path: Path, answers: Answers) -> None:
-        records = self.table.rows.to_dict("index")
-        if self._keeps_format:  # so that numbers, lists and nested objects stay what they are
-            own = dict(json_values(read_text(self.source, self.table.layout["encoding"]), ""))
-            if own.keys() >= records.keys() and all(isinstance(r, dict) for r in own.values()):
-                records = own
-        with path.open("w", 1, encoding="utf-8", errors="backslashreplace") as file:
-            for number, answer in zip(self.table.rows.index, answers, strict=True):
-                labelled = records[number] | dict(zip(self.added, answer, strict=True))
+    def _own_json(self, path: Path, answers: Answers) -> None:
+        """Our keys go after each object's last value, so `12.50` and the layout stay."""
+        encoding, done = self.table.layout["encoding"], 0
+        with path.open("w", 1, encoding=encoding, newline="") as file:
+            for number, answer in self._numbered(answers):
+                ours = dict(zip(self.added, answer, strict=True))
+                keys = json.dumps(ours, ensure_ascii=not encoding.lower().startswith("utf"))[1:-1]
+                before = self._text[done : self._objects[number] - 1].rstrip()
+                file.write(f"{before}, {keys}")
+                done += len(before)
+            file.write(self._text[done:])
+
+    def _new_lines(self, path: Path, answers: Answers) -> None:
+        with path.open("w", 1, encoding="utf-8") as file:
+            for row, answer in zip(self.table.rows.to_dict("records"), answers, strict=True):
+                labelled = row | dict(zip(self.added, answer, strict=True))
                 print(json.dumps(labelled, ensure_ascii=False), file=file)
 
     def _parquet(self, path: Path, answers: Answers) -> None:

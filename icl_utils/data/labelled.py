@@ -16,6 +16,7 @@ from icl_utils.errors import UserError
 
 TEST_SHARE = 0.25
 MAX_LABELS = 5_000
+HELD_OUT = f"{TEST_SHARE:.0%} of each label's texts are held out to test"
 
 
 def dataset(tables: list[Table], columns: Columns, seed: int) -> Dataset:
@@ -159,7 +160,7 @@ def _split(rows: pd.DataFrame, seed: int, notices: list[str]) -> pd.DataFrame:
     held_out = texts["key"][~disputed][keys.rank() <= quota]
     if held_out.empty:
         raise UserError(f"{_place(texts)}: every text has conflicting labels. Check text_column.")
-    notices.append(f"{TEST_SHARE:.0%} of each label's texts are held out to test (seed {seed}).")
+    notices.append(f"{HELD_OUT} (seed {seed}).")
     if repeated := len(rows) - len(texts):
         notices.append(f"{repeated:,} row(s) repeat a text, and stay on its side of the split.")
     return rows.assign(test=rows["key"].isin(held_out))

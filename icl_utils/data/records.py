@@ -48,6 +48,7 @@ class Dataset(Generic[Record]):
     known_as: str | None = None  # a published dataset's name, however the user has renamed it
     text_column: str | None = None  # the heading of the texts, in a user's table
     came_split: bool = True  # or else we split it, and may do so in another way
+    cross_validated: bool = False  # so `train` and `test` are used alike
 
     def __repr__(self) -> str:
         sizes = f"{len(self.train):,} train, {len(self.test):,} test, {len(self.labels):,} labels"
@@ -64,6 +65,7 @@ class Dataset(Generic[Record]):
     def describe(self) -> dict[str, Any]:
         """What was read, as JSON with no path of the machine in it."""
         train, test = count_labels(self.train), count_labels(self.test)
+        optional = {"text_column": self.text_column, "cross_validated": self.cross_validated}
         return {
             "name": self.name,
             "origin": self.origin,
@@ -72,7 +74,7 @@ class Dataset(Generic[Record]):
             "train": len(self.train),
             "test": len(self.test),
             "counts": {label: [train[label], test[label]] for label in self.labels},
-        } | ({"text_column": self.text_column} if self.text_column else {})
+        } | {name: value for name, value in optional.items() if value}
 
 
 def count_labels(records: Iterable[Example | Passage]) -> Counter[str]:

@@ -13,7 +13,8 @@ CONFIDENCE = 0.95  # of a promise
 
 def chance_of_right(probability: ArrayLike, right: ArrayLike) -> Callable[[ArrayLike], np.ndarray]:
     """From an answer's own probability to its chance of being right, by Platt's scaling."""
-    right = np.asarray(right, bool)
+    if not len(right := np.asarray(right, bool)):
+        return lambda probability: np.full(np.size(probability), np.nan)
     # Platt's targets: a few answers that were all right do not make the next one certain.
     target = np.where(right, 1 - 1 / (right.sum() + 2), 1 / ((~right).sum() + 2))
     model = LogisticRegression(C=100).fit(

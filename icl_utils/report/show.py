@@ -69,15 +69,18 @@ def provenance(results: Results) -> None:
         counts = data.get("counts") or {}
         origin = _ORIGINS.get(data.get("origin", ""), "")
         labels = f", {len(counts)} labels" if counts else ""
+        train, test, sides = data.get("train", 0), data.get("test", 0), ["train", "test"]
+        sizes = f"{train:,} examples to demonstrate with, {test:,} to test on"
+        if data.get("cross_validated"):
+            sizes, sides = f"{train + test:,} examples", ["rows"]
+            counts = {label: [sum(pair)] for label, pair in counts.items()}
         inner = (
-            f"<p><strong>{text(name)}</strong>{origin}: {data.get('train', 0):,} examples to "
-            f"demonstrate with, {data.get('test', 0):,} to test on{labels}. "
+            f"<p><strong>{text(name)}</strong>{origin}: {sizes}{labels}. "
             f"{text(' '.join(data.get('notices', [])))}</p>"
         )
         if counts:
             rows = pd.DataFrame(
-                [(label, *pair) for label, pair in counts.items()],
-                columns=["label", "train", "test"],
+                [(label, *pair) for label, pair in counts.items()], columns=["label", *sides]
             )
             state = " open" if data.get("origin") == "user" and len(counts) <= 20 else ""
             inner += (

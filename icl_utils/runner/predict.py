@@ -7,7 +7,7 @@ from typing import Any
 
 def add_arguments(add: Callable[..., Any]) -> None:
     add("file", metavar="FILE", help="a table with a column of texts, or a .txt with one a line")
-    add("--to", required=True, metavar="FILE", help=".csv, .tsv, .jsonl, .parquet or .xlsx")
+    add("--to", required=True, metavar="FILE", help="of FILE's kind, or .csv, .xlsx, .jsonl, ...")
     add("--out", default="out", metavar="DIR", help="the folder of the comparison (default: out)")
     add(
         "--setup",

@@ -1,6 +1,7 @@
 import re
 import zlib
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -24,7 +25,7 @@ def learner(prompt, candidates):
 @pytest.fixture(scope="session")
 def tickets():
     """One word gives each class away. The labels include a number, and one starts another."""
-    labels = list(TEAMS) * 140
+    labels = list(TEAMS) * 48
     texts = [f"about the {TEAMS[label]} no {i} {{x}}" for i, label in enumerate(labels)]
     return pd.DataFrame({"text": texts, "label": labels})
 
@@ -38,3 +39,9 @@ def models(scripted):
         return found
 
     return make
+
+
+@pytest.fixture
+def compared(run_notebook):
+    """The notebook's results, with no sentence encoder unless one is named."""
+    return partial(run_notebook, "compare", encoder=None)

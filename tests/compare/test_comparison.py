@@ -4,12 +4,13 @@ from collections import Counter
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from icl_utils import load_dataset, load_model
-from icl_utils.compare import Comparison
+from icl_utils.compare import Comparison, experiment
 from icl_utils.compare.setups import Setup, ask, candidates
 from icl_utils.compare.sizes import default_sizes
 from icl_utils.data import Example
@@ -19,6 +20,7 @@ from icl_utils.fewshot.prompts import telling_starts
 DEFAULTS = {
     **{"seed": 0, "lengths": [0, 3, 9], "test_size": 16, "most_retrieved": 3},
     **{"templates": [], "instructions": [], "label_wordings": [], "whole_labels": False},
+    **{"metric": "accuracy", "most_states": 0, "repeats": 6},
     "selections": ["random", "balanced", "retrieved"],
 }
 
@@ -41,11 +43,31 @@ def test_a_draw_depends_on_the_data_and_the_seed_alone(tickets, tmp_path):
 
 
 def test_repeats_use_up_the_test_set_and_an_item_keeps_its_half(tickets):
-    found = comparison(tickets)  # of 105 test items
+    found = comparison((tickets[:39], tickets[39:]))  # of 105 test items
     items = [row for repeat in range(20) for row in found.items(repeat).itertuples()]
     assert len({row.item for row in items[:105]}) == 105
     assert len({(row.input, row.part) for row in items}) == 105
     assert Counter(row.part for row in items[:16]) == {"choosing": 8, "reporting": 8}
+
+
+def test_a_small_file_is_all_tested_and_no_text_meets_itself(tickets):
+    copies = tickets[:30].assign(text=tickets.text[:30].str.upper())
+    found, tested = comparison(pd.concat([tickets, copies])), []
+    for repeat in range(6):
+        items = found.items(repeat, whole_fold=True)
+        known = {e.text.lower() for e in found.pool.at(found.training.places(repeat))}
+        assert known == set(tickets.text) - set(items["input"].str.lower())
+        assert items.value_counts(["gold", "part"]).tolist() == [4] * 6
+        tested += items["input"].str.lower().tolist()
+    assert sorted(tested) == sorted(tickets.text)
+
+
+def test_a_large_file_is_split_once_and_the_winner_learns_from_both_sides(tickets, monkeypatch):
+    monkeypatch.setattr(experiment, "SMALL", 100)
+    found = comparison(tickets, test_size=500)
+    known = {e.text for e in found.pool.at(found.training.places(3))}
+    assert (len(known), len(found.pool.records)) == (108, 144)
+    assert set(found.items(3)["input"]) == set(tickets.text) - known
 
 
 def test_ways_to_choose_examples(tickets):
@@ -54,9 +76,9 @@ def test_ways_to_choose_examples(tickets):
         (short,), (long,) = (found.shown(selection, n, 1, ["x"]) for n in (3, 9))
         assert long[:3] == short and len(set(long)) == 9
     assert set(Counter(e.label for e in found.pool.at(long)).values()) == {3}
-    wanted = found.pool.records[5]
+    wanted = found.pool.records[place := found.training.places(0)[5]]
     (shown,) = found.shown("retrieved", 3, 0, [wanted.text])
-    assert shown[-1] == 5 and {e.label for e in found.pool.at(shown)} == {wanted.label}
+    assert shown[-1] == place and {e.label for e in found.pool.at(shown)} == {wanted.label}
 
 
 def test_names_number_only_the_wordings_that_vary(tickets):
@@ -71,7 +93,7 @@ def test_names_number_only_the_wordings_that_vary(tickets):
         ({"templates": ["{label}: {text}"]}, "end with {label}"),
         ({"label_wordings": [{"bills": "x"}]}, "names 'bills'"),
         ({"label_wordings": [{"17": "Billing"}]}, "a word of its own"),
-        ({"lengths": []}, "at least one value"),
+        ({"selections": []}, "at least one value"),
         ({"instructions": list(map(str, range(200)))}, "over 1,000 set-ups"),
     ],
 )
@@ -127,12 +149,14 @@ def test_default_sizes_shrink_with_long_texts_and_many_labels():
         names = [f"{n}intent_of_many" for n in range(labels)]
         return default_sizes([Example("word " * words, names[0])], names)
 
-    assert sizes(10, 2)[0] == sizes(10, 150)[0] == [0, 8, 32]
+    assert sizes(10, 2)[0] == [0, 8, 32] and sizes(10, 150)[0] == [0, 4, 16]
     assert sizes(10, 2)[1] > sizes(10, 150)[1] >= 16
     assert sizes(300, 2) == ([0, 1, 2], 16)
 
 
 def test_the_regression_is_a_strong_baseline(data_dir):
     found = comparison("cr", {"data_dir": data_dir}, lengths=[0], test_size=300)
-    commonest, regression = ((r.gold == r.prediction).mean() for r in found.baselines(0))
-    assert commonest < 0.7 and regression > 0.77
+    commonest, nearest = ((r.gold == r.prediction).mean() for r in found.baselines(0))
+    items, trained = found.items(0), found.training.regressions({})
+    answers = trained.answers("regression", items["input"].tolist())
+    assert commonest < nearest < 0.77 < (items.gold == answers.prediction).mean()

@@ -16,34 +16,34 @@ def by_keyword(prompt):
 
 
 @pytest.fixture
-def served(text_server, run_notebook, tickets):
+def served(text_server, compared, tickets):
     text_server.write = by_keyword
     options = {"models": ["openai:m"], "base_url": text_server.url, "datasets": [tickets]}
-    run_notebook("compare", **options, **SMALL)
+    compared(**options, **SMALL)
     return text_server
 
 
 def test_a_served_model_must_be_the_one_that_was_measured(served, tmp_path):
-    assert load_labeller(tmp_path)(["an invoice"]).prediction[0] == "billing"
+    assert load_labeller(tmp_path, "prompt")(["an invoice"]).prediction[0] == "billing"
     served.name = "second"
     with pytest.raises(UserError, match="it was first, and is second"):
-        load_labeller(tmp_path)(["an invoice"])
+        load_labeller(tmp_path, "prompt")(["an invoice"])
     served.name, served.write = "first", lambda prompt: " billing"
     with pytest.raises(UserError, match="not the model that was measured"):
-        load_labeller(tmp_path)(["an invoice"])
+        load_labeller(tmp_path, "prompt")(["an invoice"])
 
 
 def test_other_weights_show_on_any_set_up_and_their_results_replace_none(
-    text_server, run_notebook, tickets, tmp_path
+    text_server, compared, tickets, tmp_path
 ):
     options = {"models": ["openai:m"], "base_url": text_server.url, "datasets": [tickets]}
     options |= SMALL | {"lengths": [0, 2]}
     text_server.write = lambda prompt: by_keyword(prompt) if "\n\n" in prompt else "hm"
-    run_notebook("compare", **options)
+    compared(**options)
     text_server.write = lambda prompt: by_keyword(prompt) if "\n\n" in prompt else "well"
     with pytest.raises(UserError, match="not the model that was measured"):
-        load_labeller(tmp_path)(["an invoice"])
-    assert "well" in set(run_notebook("compare", **options).items.output)
+        load_labeller(tmp_path, "prompt")(["an invoice"])
+    assert "well" in set(compared(**options).items.output)
     (kept,) = tmp_path.glob("earlier/*/results/compare/items.parquet")
     assert "hm" in set(pd.read_parquet(kept).output)
 
@@ -51,22 +51,25 @@ def test_other_weights_show_on_any_set_up_and_their_results_replace_none(
 def test_a_comparison_from_elsewhere_is_not_followed_to_its_server(served, tmp_path):
     shutil.copytree(tmp_path / "results", tmp_path / "theirs/results")
     with pytest.raises(UserError, match="sets `base_url`"):
-        load_labeller(tmp_path / "theirs")(["an invoice"])
+        load_labeller(tmp_path / "theirs", "prompt")(["an invoice"])
     for consent in ({"trust": True}, {"base_url": served.url}):
-        assert load_labeller(tmp_path / "theirs", **consent)(["invoice"]).prediction[0] == "billing"
+        assert (
+            load_labeller(tmp_path / "theirs", "prompt", **consent)(["invoice"]).prediction[0]
+            == "billing"
+        )
 
 
-def test_a_model_in_memory_must_still_give_its_scores(run_notebook, models, tickets, tmp_path):
+def test_a_model_in_memory_must_still_give_its_scores(compared, models, tickets, tmp_path):
     other, measured = models()
-    run_notebook("compare", measured, datasets=[tickets], **SMALL)
+    compared(measured, datasets=[tickets], **SMALL)
     with pytest.raises(UserError, match="not the model that was measured"):
-        load_labeller(tmp_path, model=other)(["about the invoice"])
+        load_labeller(tmp_path, "prompt", model=other)(["about the invoice"])
 
 
-def test_the_column_that_was_measured_is_labelled(run_notebook, models, tickets, tmp_path):
+def test_the_column_that_was_measured_is_labelled(compared, models, tickets, tmp_path):
     tickets.rename(columns={"text": "subject"}).assign(body="x").to_csv(tmp_path / "old.csv")
     options = {"datasets": [str(tmp_path / "old.csv")], "text_column": "subject"}
-    run_notebook("compare", models()[1], **options, **SMALL)
+    compared(models()[1], **options, **SMALL)
     labeller, new, labelled = (
         load_labeller(tmp_path, "regression"),
         tmp_path / "new.csv",

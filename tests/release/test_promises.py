@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 from icl_utils import load_model
+from icl_utils.compare import load_labeller
 from icl_utils.results import read_results
 from icl_utils.runner.cli import main
 from icl_utils.runner.project import CHAPTERS
@@ -29,10 +30,13 @@ def test_todays_prompts_are_those_that_the_last_release_stored(chapter, run_note
     saved = Path(__file__).with_name("991b53a") / "saved"
     shutil.copytree(saved / "store", tmp_path / "store")
     then = read_results(saved / "results" / chapter)
-    now = run_notebook(chapter, **then.parameters | {"out_dir": str(tmp_path)})
+    added = {"encoder": None, "most_states": 0} if chapter == "compare" else {}
+    now = run_notebook(chapter, **then.parameters | added | {"out_dir": str(tmp_path)})
     assert [model["computed_tokens"] for model in now.models.values()] == [0]
     columns = [column for column in then.items if column != "scores"]
     now = read_results(tmp_path / "results" / chapter)
+    if chapter == "compare":  # whose trained set-ups have grown since
+        now.items, then.items = (r.items.dropna(subset="prompt")[columns] for r in (now, then))
     pd.testing.assert_frame_equal(now.items[columns], then.items[columns])
 
 
@@ -57,6 +61,17 @@ def test_released_results_make_a_report_with_todays_notebooks(release):
     for chapter in CHAPTERS:
         page = Path(f"report/html/chapters/{chapter}.html").read_text()
         assert "icl-panel" in page and "SmolLM2-135M" in page
+
+
+def test_a_released_comparison_still_labels(tmp_path):
+    shutil.copytree(Path(__file__).with_name("991b53a") / "saved", tmp_path, dirs_exist_ok=True)
+    items = read_results(tmp_path / "results/compare").items.query("repeat == 0")
+    best = load_labeller(tmp_path, demonstration=0).name.partition(",")[0]
+    assert best.endswith("/raw")
+    for name in (best, "regression"):
+        then = items[items.setup == name]
+        now = load_labeller(tmp_path, name, demonstration=0)(then["input"])
+        assert now.prediction.tolist() == then.prediction.tolist()
 
 
 def test_a_released_store_still_answers(release):
