@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
+from statistics import fmean
 from typing import Any
 
 from clevercsv import Detector
@@ -118,7 +119,7 @@ def _form_of_lines(text: str, delimiter: str) -> str | None:
     """The pattern of lines that are no table, but hold a label and a text."""
     lines = list(islice(filter(None, map(str.strip, _lines(text))), 10 * HEAD))
     for form in _SURE_LINES if lines[1:] else ():
-        if all(re.fullmatch(form, line) for line in lines[1:]):
+        if fmean(bool(re.fullmatch(form, line)) for line in lines[1:]) >= 0.9:
             return form
     words, head = [line.split()[0] for line in lines[1:]], _head(text, delimiter)
     regular = max(Counter(len(row) for row in head if len(row) > 1).values(), default=0)

@@ -13,8 +13,8 @@ BOOKKEEPING = re.compile(
 )
 # Prodigy's and Mechanical Turk's columns of verdicts: those that keep a row, and those that do not.
 VERDICTS = {
-    "answer": ({"accept", ""}, {"reject", "ignore"}),
-    "assignmentstatus": ({"approved", "submitted", ""}, {"rejected"}),
+    "answer": ({"accept"}, {"reject", "ignore"}),
+    "assignmentstatus": ({"approved", "submitted"}, {"rejected"}),
 }
 
 

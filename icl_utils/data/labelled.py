@@ -83,8 +83,8 @@ def _accepted(table: Table, label: str, notices: list[str]) -> pd.Series:
     for heading, (kept, refused) in exports.VERDICTS.items():
         for column in set(table.named(heading)) - {label}:
             verdicts = table.rows[column].str.lower()
-            if verdicts.isin(kept | refused).all():
-                accepted &= verdicts.isin(kept)
+            if verdicts[verdicts != ""].isin(kept | refused).mean() > 0.5:
+                accepted &= verdicts.isin(kept | {""})
     if numbers := accepted.index[~accepted].tolist():
         count = f"{len(numbers):,} row(s) that were not accepted"
         notices.append(f"{table.name}: Skipped {count}: {some(numbers)}.")

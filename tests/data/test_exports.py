@@ -44,7 +44,7 @@ EXPORTS = {
         {"text": text, "_input_hash": len(text), "label": label, "answer": answer}
         for text, label, answer in [
             *((*row, "accept") for row in ROWS),
-            *(("A parcel", "billing", "reject"), ("Hm", "login", "ignore")),
+            *(("A parcel", "billing", "reject"), ("Hm", "login", "ignore"), ("Eh", "login", "?")),
         ]
     ),
     "prodigy-choice.jsonl": jsonl(
@@ -76,6 +76,7 @@ EXPORTS = {
     "surveymonkey.csv": "What went wrong?,Which team?\nOpen-Ended Response,Response\n"
     + lines('"{}",{}'),
     "phrasebank.txt": lines("{}@{}"),
+    "phrasebank-title.txt": "Sentences\n" + lines("{}@{}") * 3 + "No label, yet .\n",
     "fasttext.txt": lines("__label__{1} {0}"),
     "fasttext-last.txt": lines("{} __label__{}"),
     "bars.txt": lines("{1} ||| {0}"),
@@ -83,7 +84,7 @@ EXPORTS = {
 
 
 def pairs(data):
-    return sorted((example.text, example.label) for example in data.train + data.test)
+    return sorted({(example.text, example.label) for example in data.train + data.test})
 
 
 @pytest.mark.parametrize("name", EXPORTS)
