@@ -30,14 +30,18 @@ def test_todays_prompts_are_those_that_the_last_release_stored(chapter, run_note
     saved = Path(__file__).with_name("991b53a") / "saved"
     shutil.copytree(saved / "store", tmp_path / "store")
     then = read_results(saved / "results" / chapter)
-    added = {"encoder": None, "most_states": 0} if chapter == "compare" else {}
+    # H3's RA now has two demonstrations where it had one. KB-BINDER has more baselines, and
+    # compare more trained set-ups.
+    added = {"encoder": None, "most_states": 0} if chapter == "compare" else {"ra_mappings": 0}
     now = run_notebook(chapter, **then.parameters | added | {"out_dir": str(tmp_path)})
     assert [model["computed_tokens"] for model in now.models.values()] == [0]
     columns = [column for column in then.items if column != "scores"]
-    now = read_results(tmp_path / "results" / chapter)
-    if chapter == "compare":  # whose trained set-ups have grown since
-        now.items, then.items = (r.items.dropna(subset="prompt")[columns] for r in (now, then))
-    pd.testing.assert_frame_equal(now.items[columns], then.items[columns])
+    now = read_results(tmp_path / "results" / chapter).items[columns]
+    now = now[now.method.isin(then.items.method)] if chapter == "kb-binder" else now
+    kept = then.items.query("experiment != 'composed'")[columns]
+    if chapter == "compare":
+        now, kept = (rows.dropna(subset="prompt") for rows in (now, kept))
+    pd.testing.assert_frame_equal(*(rows.reset_index(drop=True) for rows in (now, kept)))
 
 
 @pytest.mark.parametrize("chapter", CHAPTERS)
