@@ -10,7 +10,6 @@ from icl_utils.fewshot.regressions import AVERAGE
 from icl_utils.report import figures
 from icl_utils.report.figures import COLOURS, Chart, label
 
-_LEVELS = (AVERAGE, REGRESSION, MAJORITY)  # drawn across the prompts' lines
 _MOST_LABELS = 20  # in a drawn confusion matrix
 _OTHER, _NO_LABEL = "(any other)", "(no label)"
 
@@ -20,6 +19,7 @@ def against_tokens(scores: Scores) -> Chart:
     points = []
     for dataset in scores.datasets:
         found = entries(scores, dataset)
+        trained = AVERAGE if any(setup == AVERAGE for _, setup in found) else REGRESSION
         for entry in (e for e in found.values() if e.is_prompt):
             row, panel = entry.rows.iloc[0], " · ".join([dataset, *entry.name.split("/")[:-2]])
             place = {"panel": panel, "tokens": round(entry.rows["tokens"].mean())}
@@ -28,13 +28,13 @@ def against_tokens(scores: Scores) -> Chart:
             own = {"set-up": entry.name, "series": series, "method": row["method"]}
             points.append(place | own | entry.score.row())
             points += [
-                place | {"series": name, "method": "baseline", "value": baseline.score.value}
-                for name in _LEVELS
+                place | {"series": name, "method": "no prompt", "value": baseline.score.value}
+                for name in (trained, MAJORITY)
                 if (baseline := found.get((entry.model, name)))
             ]
     metric = metric_words(scores)
     metric = metric[0].upper() + metric[1:]
-    return figures.lines(
+    chart = figures.lines(
         pd.DataFrame(points).drop_duplicates(),
         "tokens",
         "series",
@@ -43,9 +43,12 @@ def against_tokens(scores: Scores) -> Chart:
         y_title=f"{metric} (%)",
         panel="panel",
         dash="method",
-        grey=_LEVELS,
+        grey=(AVERAGE, REGRESSION, MAJORITY),
         log_x=True,
     )
+    for panel in chart.panels:  # a tick for each set-up would overprint its neighbours'
+        panel.update_xaxes(tickvals=[step * 10**power for power in range(7) for step in (1, 2, 5)])
+    return chart
 
 
 def confusion(ranking: Ranking) -> Chart:

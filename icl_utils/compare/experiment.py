@@ -189,12 +189,14 @@ class Comparison:
 
     def baselines(self, repeat: int) -> Iterator[pd.DataFrame]:
         """The commonest label, the nearest example's, and a regression on each demonstration."""
-        items = self.items(repeat).assign(method=TRAINED)
+        items = self.items(repeat, whole_fold=True).assign(method=TRAINED)
         texts, gold = items["input"].tolist(), np.array(self.training.record["gold"], object)
         commonest = majority(gold[self.training.places(repeat)].tolist(), len(texts))
         yield items.join(commonest).assign(setup=MAJORITY)
         nearest = gold[np.ravel(self.training.nearest(texts, 1, repeat))]
         yield items.assign(setup=NEAREST, prediction=nearest)
+        items = self.items(repeat).assign(method=TRAINED)
+        texts = items["input"].tolist()
         for name, (selection, length) in self._demonstrations.items():
             if length:
                 shown = self.shown(selection, length, repeat, texts)

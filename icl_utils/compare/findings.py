@@ -36,13 +36,12 @@ def _worth(ranking: Ranking) -> str:
     """By the test of the chapter's claim. It names the first rival that was not beaten."""
     if not ranking.leads:
         return "No prompt has a score to set beside that."
-    unmet = [n for n, gap in ranking.leads.items() if Check(n, gap, above=0).outcome != HOLDS]
-    lead = ranking.leads[rival := (unmet or list(ranking.leads))[0]]
-    if not unmet:
-        return f"A prompt was worth it: the best one is {lead:.0f} points ahead of {rival}."
-    if Check(rival, lead, above=0).outcome == FAILS:
-        return f"A prompt was not worth it: the best one is {lead * -1:.0f} points behind {rival}."
-    return f"A prompt was not shown to be worth it: its lead on {rival} is {lead:.0f} points."
+    outcomes = {name: Check(name, gap, above=0).outcome for name, gap in ranking.leads.items()}
+    lead = ranking.leads[rival := min(outcomes, key=lambda name: outcomes[name] == HOLDS)]
+    verdicts = {HOLDS: "worth it", FAILS: "not worth it"}
+    verdict = verdicts.get(outcomes[rival], "not shown to be worth it")
+    gap, side = (lead, "ahead of") if lead.value > 0 else (lead * -1, "behind")
+    return f"A prompt was {verdict}: the best one is {gap:.0f} points {side} {rival}."
 
 
 def describe(entry: Standing) -> str:

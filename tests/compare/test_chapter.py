@@ -34,8 +34,9 @@ def test_a_comparison_finds_the_learner(compared, models, tickets, tmp_path):
         guesser, learner, datasets=[tickets], templates=templates, live=True, **SMALL
     )
     items, ranking = results.items, ranking_of(results)
-    asked = items.query("setup != 'regression'").groupby(["model", "setup"])["input"].agg(tuple)
-    assert asked.nunique() == 1 and len(asked) == 2 * (8 + 3)
+    asked = items[~items.setup.isin(["regression", "majority", "nearest"])]
+    asked = asked.groupby(["model", "setup"])["input"].agg(tuple)
+    assert asked.nunique() == 1 and len(asked) == 2 * (8 + 1)
     assert (
         items.query("length == 3")
         .groupby("repeat")
