@@ -130,7 +130,8 @@ def test_the_winner_is_fitted_on_all_rows_and_scored_on_unseen_ones(compared, ll
     assert again.prediction.tolist() == own.prediction.tolist()
     labeller = load_labeller(tmp_path, "regression")
     assert labeller(texts).prediction.tolist() == table.label.tolist()
-    assert labeller([text[::-1] for text in texts]).probability.mean() < 0.7
+    chance = labeller([text[::-1] for text in texts]).probability.mean()
+    assert chance == pytest.approx(table.label.eq("x").mean(), abs=0.1)
     assert labeller.least_probability(0.95) == np.inf
 
     ranking = ranking_of(results)
