@@ -60,7 +60,7 @@ class Labeller:
     text_column: str | None = None  # the heading of the texts that it was measured on
     column_was_named: bool = False  # by the user, so that no other can stand in for it
     labels: Sequence[str] = field(default=(), repr=False)
-    held_out: Any = field(default=((), ()), repr=False)  # answers' probabilities, and if right
+    held_out: tuple[Any, Any] = field(default=((), ()), repr=False)  # chances, and if right
 
     def least_probability(self, accuracy: float) -> float:
         """From which on held-out texts show its answers to be so accurate. Infinite if none."""

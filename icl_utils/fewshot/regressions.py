@@ -112,7 +112,7 @@ class Regressions:
         """Those under which examples that the regressions have not seen are the most likely."""
         parts, gold = [], []
         for fold in sorted({*self._folds[self._folds > NEVER].tolist()} - without):
-            held = [self._examples[row] for row in np.flatnonzero(self._folds == fold)]
+            held = list(compress(self._examples, self._folds == fold))
             parts.append(self._votes([e.text for e in held], without | {fold}))
             gold += [self._labels.index(e.label) for e in held]
         equal = np.append(np.full(len(self._singles), 1 / len(self._singles)), 0)
