@@ -13,7 +13,6 @@ from scipy.special import log_softmax, softmax
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Normalizer, StandardScaler
-from sklearn.utils.class_weight import compute_sample_weight
 
 from icl_utils.data import Example
 from icl_utils.evidence.rows import DOES_NOT_FIT, OK
@@ -118,10 +117,11 @@ class Regressions:
         equal = np.append(np.full(len(self._singles), 1 / len(self._singles)), 0)
         if not gold:
             return equal
-        votes, counts = np.concatenate(parts), compute_sample_weight(self._weight, gold)
+        # Not by class: that would name rare labels far more often than macro-F1 rewards.
+        votes = np.concatenate(parts)
 
         def loss(weights: np.ndarray) -> float:
-            likelihood = log_softmax(votes @ weights, axis=1)[np.arange(len(gold)), gold] @ counts
+            likelihood = log_softmax(votes @ weights, axis=1)[np.arange(len(gold)), gold].sum()
             return _PULL * np.sum((weights - equal) ** 2) - likelihood
 
         return minimize(loss, equal, bounds=[(0, None)] * len(self._singles) + [(None, None)]).x

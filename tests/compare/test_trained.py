@@ -37,8 +37,7 @@ def test_the_average_follows_the_view_that_knows():
 
 def test_class_weights_find_the_rare_label():
     plain, weighted = (right[rare].mean() for right, rare in (regressions(0.1, b) for b in (0, 1)))
-    for name in ("encoder", "average"):
-        assert weighted[name] > plain[name] + 0.1
+    assert weighted["encoder"] > plain["encoder"] + 0.1
 
 
 @pytest.mark.parametrize("shares", [[0.85, 0.15], [0.6, 0.2, 0.15, 0.05]])
