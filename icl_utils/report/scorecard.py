@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from html import escape
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 import pandas as pd
 
+from icl_utils.evidence.estimate import PERCENT, Estimate
 from icl_utils.evidence.verdicts import FAILS, HOLDS, INCONCLUSIVE, NOT_TESTED, survive_holm
 from icl_utils.report import cards, markup, reference
 from icl_utils.report.claims import CLAIMS, gloss, keys_of, not_tested
@@ -73,12 +74,16 @@ def scorecard(pages: Sequence[Page]) -> str:
     if not by_the_paper(claims).headline.all():
         key += "<label><input type=checkbox id=icl-paper> Show the papers' own methods</label>"
     said = [cards.how_many(claims.loc[tests.index]) * bool(len(tests)), _made_by(runs)]
+    said.insert(
+        1, "A chapter's page makes fewer, and may keep more." * (tests.chapter.nunique() > 1)
+    )
+    said.append(markup.calibration_note(tests[["method"]]))
     shown = claims[["claim", "model", "dataset", "method", "verdict", "measured", "low", "high"]]
     shown = markup.with_intervals(shown.rename(columns={"measured": "value"}), ".2f")
     return markup.sample_banner({name for run in runs for name in run.samples}) + markup.block(
         f"<p>{_STUDIES if claims.key.isin(CLAIMS).any() else _OWN}</p>"
         f"<p class=icl-key>{key}</p>{_picture(pages, claims, models)}"
-        f"<p><small>A verdict links to its figure. {text(' '.join(said))}</small></p>"
+        f"<p><small>A verdict links to its figure. {text(' '.join(filter(None, said)))}</small></p>"
         + _disagreements(pages)
         + markup.caption("Every claim, with our 95% intervals", claims, shown)
         + _reference(pages),
@@ -98,13 +103,40 @@ def _picture(
         span = f"rowspan={len(lines) + 1}" if lines else f"colspan={len(models) + 3}"
         bodies.append(
             f'<tbody><tr><th class=icl-question {span}><a href="{page.address}">'
-            f"{text(page.title)}</a><p>{state or text(page.answer)}</p></th></tr>"
-            f"{''.join(lines)}</tbody>"
+            f"{text(page.title)}</a><p>{state or text(page.answer)}</p>"
+            f"{_main_result(page) * linked}</th></tr>{''.join(lines)}</tbody>"
         )
     return (
         f'<div class="icl-picture{" icl-signs" * (len(models) > _WORDED)}"><table><thead><tr>'
         f"<th class=icl-question>Question</th><th class=icl-words>Claim</th>{heads}"
         f"<th class=icl-published>{published}</th></tr></thead>{''.join(bodies)}</table></div>"
+    )
+
+
+def _main_result(page: Page) -> str:
+    """A small figure of what the answer rests on: one claim's interval for each model."""
+    claims = page.claims.dropna(subset=["low", "high"])
+    rows = claims[claims.headline & claims.key.isin(page.results.rests_on if page.results else ())]
+    if rows.empty:
+        return ""
+    rows = rows[rows.key == rows.key.iloc[0]]
+    least, most = min(rows.low.min(), 0), max(rows.high.max(), 0)
+
+    def x(value: float) -> float:
+        return round(125 + 105 * (value - least) / (most - least or 1), 1)
+
+    marks = [f'<path class="icl-zero" d="M{x(0)} 0v{13 * len(rows)}"/>']
+    for n, row in enumerate(rows.itertuples()):
+        y, value = 13 * n + 7, f"{Estimate(row.measured):{'.1f' if row.unit == PERCENT else '.3g'}}"
+        marks.append(
+            f'<text y="{y + 3}">{escape(row.model[-22:])}</text><g class="icl-bar">'
+            f'<path d="M{x(row.low)} {y}H{x(row.high)}"/><circle cx="{x(row.measured)}" cy="{y}" '
+            f'r="2"/></g><text x="270" y="{y + 3}" text-anchor="end">{value}</text>'
+        )
+    about = rows.test.iloc[0].partition(", given that")[0]
+    return (
+        f'<svg class="icl-main" role="img" viewBox="0 0 270 {13 * len(rows)}">{"".join(marks)}'
+        f"</svg><p class=icl-about>Test: {text(about)}. Bars are 95% intervals; dashes mark 0.</p>"
     )
 
 
@@ -116,7 +148,8 @@ def _claim(page: Page | None, rows: pd.DataFrame, models: list[str]) -> str:
         inner = "".join(f"{_cell(page, own)}<small>{text(who)}</small>" for who, own in each)
         cells = [f"<td class=icl-model colspan={len(models) or 1}>{inner}</td>"]
     elif rows.model.isin(models).any():
-        cells = [f"<td class=icl-model>{_cell(page, rows[rows.model == m])}</td>" for m in models]
+        signs = {escape(m): _cell(page, rows[rows.model == m]) for m in models}
+        cells = [f'<td class=icl-model data-model="{m}">{sign}</td>' for m, sign in signs.items()]
     else:
         cells = [f"<td class=icl-model colspan={len(models) or 1}>{_cell(page, rows)}</td>"]
     published = CLAIMS.get(claim.key, {}).get("published_gloss", claim.published)
@@ -149,7 +182,8 @@ def _sign(page: Page | None, row: pd.Series) -> str:
     card = cards.anchor(row.key)
     target = card if row.verdict == NOT_TESTED else page.figures.get(card, card)
     badge = cards.badge(row.verdict, bool(row.holm))
-    return f'<a href="{page.address}#{target}" title="{details}">{badge}</a>'
+    address = f"{page.address}?{urlencode({'model': row.model})}#{target}"
+    return f'<a href="{address}" title="{details}">{badge}</a>'
 
 
 def _disagreements(pages: Sequence[Page]) -> str:
@@ -167,9 +201,8 @@ def _disagreements(pages: Sequence[Page]) -> str:
             )
             link = f'<a href="{page.address}#{cards.anchor(str(key))}">{text(gloss(str(key)))}</a>'
             lines.append(f"<li>{link}. {text(said)}</li>")
-    return (
-        f"<h2 id=disagreements>Where the paper's method differs</h2><ul>{''.join(lines)}</ul>"
-    ) * bool(lines)
+    heading = "<h2 id=disagreements>Where the paper's method differs</h2>"
+    return f"{heading}<ul>{''.join(lines)}</ul>" * bool(lines)
 
 
 def _reference(pages: Sequence[Page]) -> str:
