@@ -3,7 +3,7 @@
 import ast
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -22,6 +22,7 @@ from icl_utils.kbqa.graph.names import name_key
 from icl_utils.kbqa.method.finding import FormFinder, GoldAnswers, best_exclusion
 from icl_utils.kbqa.method.kb import KnowledgeBase
 from icl_utils.kbqa.method.questions import MAX_QUESTION, Question
+from icl_utils.kbqa.method.topics import mask
 
 QuestionTable: TypeAlias = str | Path | pd.DataFrame | Iterable[Mapping[str, Any] | Sequence[Any]]
 _QUESTION = ("question", "questions")
@@ -40,6 +41,22 @@ class Examples:
     exclude_topic: Exclusion
     rivals: Mapping[str, tuple[Form, ...]]  # the forms that are as good, by question id
     notices: list[str]
+    others: Mapping[str, tuple[Form, ...]]  # every other form that fits
+
+    def settled(self, kb: KnowledgeBase, merits: Callable[[str, list[Form]], Any]) -> "Examples":
+        """Each question takes the form that suits its wording: a rival, or a far better fit."""
+        questions, rivals = list(self.questions), dict(self.rivals)
+        for i, q in enumerate(questions):
+            if q.form and (others := self.others.get(q.id)):
+                close, forms = [q.form, *rivals.get(q.id, ())], [q.form, *others]
+                longer = [max(0, len(relations(f)) - len(relations(q.form))) for f in forms]
+                costs = [
+                    (f not in close) * (2 + 2.5 * n) for f, n in zip(forms, longer, strict=True)
+                ]
+                best = forms[(merits(mask(q), forms) - costs).argmax()]
+                questions[i] = _with_form(q, best, kb)
+                rivals[q.id] = tuple(form for form in close if form != best)
+        return replace(self, questions=questions, rivals={i: r for i, r in rivals.items() if r})
 
     def table(self) -> pd.DataFrame:
         """To be saved, corrected and read again."""
@@ -100,12 +117,12 @@ def with_forms(
         f"{what}: {text} for {len(ids):,} of {len(questions):,} questions ({rows(ids)}){then}."
         for ids, text, then in (
             (none, "no logical form returns the answers", ""),
-            (list(rivals), "several logical forms are as good", "; the simplest is used"),
+            (list(rivals), "several logical forms are as good", "; the likeliest is used"),
         )
         if ids
     ]
     completed = [q if q.form else _with_form(q, found[q.id].form, kb) for q in questions]
-    return Examples(completed, rule, rivals, notices)
+    return Examples(completed, rule, rivals, notices, {i: f.others for i, f in found.items()})
 
 
 def without(examples: list[Question], test: Sequence[Question]) -> tuple[list[Question], list[str]]:

@@ -20,7 +20,6 @@ from icl_utils.kbqa.graph.graph import Graph
 from icl_utils.kbqa.graph.names import folded
 from icl_utils.kbqa.graph.retrieval import bm25, phrases, terms
 from icl_utils.kbqa.graph.walks import Walk
-from icl_utils.kbqa.method.binder import Limits
 from icl_utils.kbqa.method.questions import Question
 from icl_utils.kbqa.method.topics import Topic, find_topics, masked, meanings
 from icl_utils.lm.progress import loop_bar
@@ -48,6 +47,7 @@ class Fit(NamedTuple):
 class Finding(NamedTuple):
     form: Form | None
     rivals: tuple[Form, ...] = ()  # the forms that are as good
+    others: tuple[Form, ...] = ()  # all the rest that fit, those included
 
 
 class GoldAnswers:
@@ -86,19 +86,19 @@ class FormFinder:
 
     def fits(self, question: Question) -> list[Fit]:
         """Every form within reach that returns exactly the question's answers."""
-        gold, walker = GoldAnswers(self.kb, question.answers[0]), Walk(self.kb, self.exclude_topic)
-        deadline = time.monotonic() + Limits().seconds
+        gold = GoldAnswers(self.kb, question.answers[0])
+        walker = Walk(self.kb, self.exclude_topic, twins=False)
         paths = {
-            topic: walker.paths(meanings(self.kb, topic.name), self.hops, _PATIENCE, deadline)[0]
+            topic: walker.paths(meanings(self.kb, topic.name), self.hops, _PATIENCE)[0]
             for topic in find_topics(self.kb, question.text)[:_TOPICS]
         }
         found = []
         for fit in self._likely(walker, paths, gold):
-            if time.monotonic() > deadline:
+            if time.monotonic() > walker.deadline:
                 break
             if gold.are(self.kb.execute(fit.form, self.exclude_topic)):
                 found.append(fit)
-        return found
+        return [fit for fit in found if walker.is_meant(fit.form)] or found
 
     def _likely(
         self, walker: Walk, paths: dict[Topic, list[Form]], gold: GoldAnswers
@@ -132,7 +132,7 @@ class FormFinder:
         ]
         index = bm25(wordings or [[]])
         shapes = [{shape(fit.form) for fit in found} for found in fits]
-        lengths = [_lengths([fit.form for fit in found]) for found in fits]
+        lengths = [self._lengths([fit.form for fit in found]) for found in fits]
         findings = []
         for position, (question, found) in enumerate(zip(questions, fits, strict=True)):
             likeness = index.scores(wordings[position])
@@ -145,7 +145,9 @@ class FormFinder:
             }
             ranked = sorted(merits, key=lambda form: -merits[form])
             rivals = [form for form in ranked[1:] if merits[form] > merits[ranked[0]] - _CLOSE]
-            findings.append(Finding(ranked[0] if ranked else None, tuple(rivals)))
+            findings.append(
+                Finding(ranked[0] if ranked else None, tuple(rivals), tuple(ranked[1:]))
+            )
         return findings
 
     def _merit(self, question: Question, fit: Fit, found: list[Fit], shortest: int) -> float:
@@ -156,9 +158,22 @@ class FormFinder:
         return (
             _NAMED_RELATION * sum(bool(said.intersection(terms(gloss))) for gloss in glosses)
             + sum(_HOP + _BACKWARDS * (not step.reverse) for step in steps(fit.form))
-            + _RETRACED * (detour and _retraces(fit.form))
+            + _RETRACED * (detour and self._retraces(fit.form, [other.form for other in found]))
             + _UNUSED_NAME * (len(_common_topics(found)) - len(fit.topics))
         )
+
+    def _retraces(self, form: Form, fitting: list[Form]) -> bool:
+        """Whether it takes a step back, or goes on for two more once it has the answers."""
+        return any(
+            outer.relation == self.kb.forwards(inner.relation.flipped()) or inner.target in fitting
+            for outer in walk(form)
+            if isinstance(outer, Join) and isinstance(inner := outer.target, Join)
+        )
+
+    def _lengths(self, forms: list[Form]) -> set[int]:
+        """Any path is made longer by going there and back, which says nothing of the question."""
+        shortest = min(map(len, map(relations, forms)), default=0)
+        return {shortest, *(len(relations(f)) for f in forms if not self._retraces(f, forms))}
 
     def find(self, questions: Sequence[Question]) -> list[Finding]:
         fits = []
@@ -166,7 +181,17 @@ class FormFinder:
             for question in questions:
                 fits.append(self.fits(question))
                 bar.update()
-        return self.choose(questions, fits)
+        # A graph may have a tag "film". It is just a word if some question has no use for it.
+        idle = {
+            topic.name
+            for question, found in zip(questions, fits, strict=True)
+            for topic in find_topics(self.kb, question.text)
+            if topic.name.islower() and found and all(topic not in fit.topics for fit in found)
+        }
+        meant = [[f for f in own if idle.isdisjoint(t.name for t in f.topics)] for own in fits]
+        return self.choose(
+            questions, [own or every for own, every in zip(meant, fits, strict=True)]
+        )
 
 
 def _shares(likeness: np.ndarray, marks: Sequence[Set[Any]], sharpness: int) -> Counter[Any]:
@@ -176,21 +201,6 @@ def _shares(likeness: np.ndarray, marks: Sequence[Set[Any]], sharpness: int) -> 
     for other, weight in zip(nearest, weights / (weights.sum() or 1), strict=True):
         shares.update(dict.fromkeys(marks[other], weight))
     return shares
-
-
-def _retraces(form: Form) -> bool:
-    return any(
-        isinstance(part, Join)
-        and isinstance(part.target, Join)
-        and part.relation == part.target.relation.flipped()
-        for part in walk(form)
-    )
-
-
-def _lengths(forms: list[Form]) -> set[int]:
-    """Any path is made longer by going there and back, which says nothing of the question."""
-    shortest = min(map(len, map(relations, forms)), default=0)
-    return {shortest, *(len(relations(form)) for form in forms if not _retraces(form))}
 
 
 def _common_topics(fits: list[Fit]) -> tuple[Topic, ...]:
