@@ -5,8 +5,8 @@ import plotly.graph_objects as go
 
 from icl_utils.compare.ranking import Ranking, entries, metric_words
 from icl_utils.compare.setups import MAJORITY, NONE, RANDOM, REGRESSION
-from icl_utils.evidence.rows import answered
 from icl_utils.evidence.scores import Scores
+from icl_utils.fewshot.regressions import AVERAGE
 from icl_utils.report import figures
 from icl_utils.report.figures import COLOURS, Chart, label
 
@@ -19,7 +19,8 @@ def against_tokens(scores: Scores) -> Chart:
     points = []
     for dataset in scores.datasets:
         found = entries(scores, dataset)
-        for entry in (e for e in found.values() if not e.is_baseline):
+        trained = AVERAGE if any(setup == AVERAGE for _, setup in found) else REGRESSION
+        for entry in (e for e in found.values() if e.is_prompt):
             row, panel = entry.rows.iloc[0], " · ".join([dataset, *entry.name.split("/")[:-2]])
             place = {"panel": panel, "tokens": round(entry.rows["tokens"].mean())}
             # Having no examples starts the line of random ones.
@@ -27,13 +28,13 @@ def against_tokens(scores: Scores) -> Chart:
             own = {"set-up": entry.name, "series": series, "method": row["method"]}
             points.append(place | own | entry.score.row())
             points += [
-                place | {"series": name, "method": "baseline", "value": baseline.score.value}
-                for name in (REGRESSION, MAJORITY)
+                place | {"series": name, "method": "no prompt", "value": baseline.score.value}
+                for name in (trained, MAJORITY)
                 if (baseline := found.get((entry.model, name)))
             ]
     metric = metric_words(scores)
     metric = metric[0].upper() + metric[1:]
-    return figures.lines(
+    chart = figures.lines(
         pd.DataFrame(points).drop_duplicates(),
         "tokens",
         "series",
@@ -42,14 +43,17 @@ def against_tokens(scores: Scores) -> Chart:
         y_title=f"{metric} (%)",
         panel="panel",
         dash="method",
-        grey=(REGRESSION, MAJORITY),
+        grey=(AVERAGE, REGRESSION, MAJORITY),
         log_x=True,
     )
+    for panel in chart.panels:  # a tick for each set-up would overprint its neighbours'
+        panel.update_xaxes(tickvals=[step * 10**power for power in range(7) for step in (1, 2, 5)])
+    return chart
 
 
 def confusion(ranking: Ranking) -> Chart:
     """Of the best set-up. The figure keeps to the labels most in error, and its table has all."""
-    rows = answered(ranking.rows(ranking.best))[["gold", "prediction"]].replace("", _NO_LABEL)
+    rows = ranking.answers(ranking.best)[["gold", "prediction"]].replace("", _NO_LABEL)
     table = rows.value_counts().reset_index(name="items")
     wrong = rows[rows["gold"] != rows["prediction"]]
     by_errors = dict.fromkeys([*wrong.stack().value_counts().index, *rows.stack().unique()])
