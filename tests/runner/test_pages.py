@@ -90,7 +90,8 @@ def test_a_figure_downloads_whole_and_on_white(page):
     assert name == "noise_small-large_pets_by-setting_figure-1.svg"
     svg = ElementTree.parse(path).getroot()
     words = ["".join(text.itertext()) for text in svg.iter("{http://www.w3.org/2000/svg}text")]
-    assert {"By setting", "small · pets", "large · pets"} <= set(words)
+    assert {"small · pets", "large · pets"} <= set(words)
+    assert any(w.startswith("By setting") and "Calibration is our addition" in w for w in words)
     assert words.count("calibrated") == 1  # one legend for both panels
     assert "fill: rgb(255, 255, 255); fill-opacity: 1" in svg[0].get("style")
     picture = saved(page, "Figure 1.", "PNG")[1].read_bytes()
