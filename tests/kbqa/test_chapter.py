@@ -164,7 +164,7 @@ def test_the_notebook_finds_what_an_imitator_does(run_notebook, scripted, toys, 
     em = first.summary.query("metric == 'em' and main").set_index(["method", "level"])
     retrieved = em.loc["KB-BINDER(1)-R"]
     assert retrieved.value.to_dict() == {"all": 100, "i.i.d.": 100, "zero-shot": 0}
-    assert retrieved.n.to_dict() == {"all": 64, "i.i.d.": 64, "zero-shot": 28}  # of 32, as some recur
+    assert retrieved.n.to_dict() == {"all": 64, "i.i.d.": 64, "zero-shot": 28}  # four recur
     again = run_notebook("kb-binder", saved_results=[str(tmp_path)])
     pd.testing.assert_frame_equal(again.summary, first.summary)
     pd.testing.assert_frame_equal(again.claims, first.claims)
