@@ -81,7 +81,7 @@ class Cues:
         names = [[own.ends(Relation(id, True))[1] for id in relations(form)] for form in forms]
         names = [content(_DOER.sub(r"\g<0> \1", " ".join(some))) for some in names]
         spelt = np.array([_same(said, some).any(1) for some in names])
-        return (spelt.any(0) & ~spelt).any(1)
+        return np.asarray((spelt.any(0) & ~spelt).any(1))
 
     def _alike(self, ours: list[str], theirs: list[str]) -> np.ndarray:
         if not (self.encoder and ours and theirs):
