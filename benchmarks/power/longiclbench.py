@@ -61,8 +61,8 @@ def world(p: SimpleNamespace, real: bool, random: Any) -> Results:
 def unlearned(items: pd.DataFrame, answerer: str, random: Any) -> pd.DataFrame:
     """The same rows, with the answers of one that learned nothing. A copy is of the last label."""
     labels = items.groupby("dataset")["gold"].transform("max") + 1
-    last = items.groupby(["dataset", "repeat"])["position"].transform("idxmax")
-    answer = {"random": random.integers(labels), "constant": 0, "copy": items.gold[last].to_numpy()}
+    last = (items.gold - (items.position * labels).round().astype(int) - 1) % labels
+    answer = {"random": random.integers(labels), "constant": 0, "copy": last}
     return items.assign(prediction=answer[answerer], correct=items.gold == answer[answerer])
 
 
