@@ -53,7 +53,7 @@ def html(results: Results, whole: pd.DataFrame | None = None) -> str:
         "columns": list(map(str, items)),
         "rows": list(rows.values()),
         "conditions": conditions,
-        "measures": [name for name in results.summary["metric"].unique() if name in items],
+        "measures": [name for name in items if name in {*results.summary.get("metric", ())}],
         "filters": list(dict.fromkeys([RESULT, *conditions, *_other_filters(items)])),
         "prompts": prompts.columns(items),
         "parts": parts,

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from icl_utils.errors import UserError
@@ -39,7 +40,7 @@ class Scores(scores.Scores):
         refuse_twins(items, [*by, for_each])
         labels = {name: list(data.get("counts") or ()) for name, data in results.datasets.items()}
         cells, summary = score_rows(items, by, measure, labels, over, for_each, auroc)
-        fixed = {name: value for name, value in only.items() if pd.api.types.is_scalar(value)}
+        fixed = {name: value for name, value in only.items() if np.isscalar(value)}
         known = {*results.items, "method", "repeat"}
         absent = [name for name in named if name not in known and only.get(name, 0) is not None]
         missing = f"No row has a `{absent[0]}`." if absent else "This run has no scores for it."
@@ -138,7 +139,7 @@ class Scores(scores.Scores):
         if self.unit != PERCENT:
             return _capital(self.name) + f" ({self.unit})" * bool(in_words(self.unit))
         if not self.chance and self.name != self.metric:
-            return self.name
+            return f"{self.name} (%)"
         ranked = any(where.method == AUROC for where, _ in self.cells)
         return f"{_capital(self.metric)}{' or AUROC' * ranked} (%)"
 

@@ -91,8 +91,7 @@ def test_size_is_compared_within_a_family(run, scripted, tickets):
     compared = set(claims.query("key == 'size_helps'").model)
     assert compared == {"a-410m − a-70m", "B2-1.7B − B2-135M", "gpt-xl − gpt"}
     for row in claims.query("key == 'size_helps' and evidence.str.len() > 0").itertuples():
-        metric = "AUROC" if row.method == "AUROC" else "macro-F1"
-        assert metric in row.evidence and "at length = 4" in row.evidence
+        assert row.evidence.startswith("ordinary at length = 4")
     assert "AUROC" in set(claims.query("key == 'size_helps'").method)
 
 

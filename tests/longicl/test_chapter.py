@@ -92,7 +92,7 @@ def test_a_model_that_reads_only_the_end_is_hurt_by_grouping(study, toy):
     results = study(recent, [toy(LABELS, 20)], variants=["grouped"])
     assert verdict(results, "grouping_hurts") == verdict(results, "late_labels_win") == "holds"
     grouped = charts.by_position(results.items).table.query("series == 'grouped, free'")
-    assert grouped["value"].tolist() == [0] * 13 + [100] * 7
+    assert grouped.sort_values("position")["value"].tolist() == [0] * 13 + [100] * 7
     table = tables.variants(every_score(results))
     assert table["change"].item() == pytest.approx(-65)
     steady = study({"m": always}, [toy(LABELS, 20)], variants=["grouped"])

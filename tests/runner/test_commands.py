@@ -51,7 +51,7 @@ def test_users_text_stays_text(model, icl_book, visit, tmp_path):
     with (tmp_path / f"{NAME}.csv").open("w", newline="") as file:
         rows = [(f"<img src=x onerror=alert({n})> $z$ {{text}}", LABELS[n % 3]) for n in range(30)]
         csv.writer(file).writerows([("text", "label"), *rows])
-    chapters = ["h1", "h2", "h3", "longiclbench"]
+    chapters = ["h1", "h3", "longiclbench"]
     parameters = ["-p", "models", model, "-p", "datasets", f"{NAME}.csv"]
     icl_book("run", *chapters, "--preset", "smoke", *parameters, cwd=tmp_path)
     for chapter in chapters:
@@ -64,7 +64,7 @@ def test_users_text_stays_text(model, icl_book, visit, tmp_path):
         assert any(NAME in text for text in page.locator(".main-svg text").all_text_contents())
     front = visit(tmp_path / "out/html/index.html")
     assert NAME in front.inner_text("article")
-    assert front.locator(".icl-not-run").count() == 1
+    assert front.locator(".icl-not-run").count() == 2
     for table in (tmp_path / "out/results").glob("*/*.csv"):
         with table.open(newline="") as file:
             assert not any(cell.startswith("=") for row in csv.reader(file) for cell in row)

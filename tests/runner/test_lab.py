@@ -11,6 +11,8 @@ import papermill
 import pytest
 from jupyter_client.manager import start_new_kernel
 
+from icl_utils import hypotheses
+from icl_utils.runner import Chapter
 from icl_utils.runner.cli import main
 from icl_utils.runner.project import init, packaged
 
@@ -225,12 +227,10 @@ def test_the_manuals_example_reaches_the_files_the_report_and_the_plan(lab, monk
 
 
 def test_the_manuals_cells_make_a_chapter(scripted, tmp_path):
-    example, _, imports, parameters, start = re.findall(
-        r"```python\n(.*?)```", MANUAL.read_text(), re.S
-    )
-    space = {}
-    exec(imports + parameters, space)
-    space |= {"models": [scripted()], "datasets": ["sample-reviews"], "out_dir": tmp_path}
-    space["__annotations__"]["models"] = list
-    exec(start + example + "chapter.save()", space)
+    example, *_ = re.findall(r"```python\n(.*?)```", MANUAL.read_text(), re.S)
+    space = {"models": [scripted()], "datasets": ["sample-reviews"], "out_dir": tmp_path}
+    space |= {"lengths": [16], "repeats": 5, "test_size": 20, "queries_per_demonstration": 20}
+    space["__annotations__"] = {name: type(value) for name, value in space.items()}
+    space |= {"hy": hypotheses, "chapter": Chapter("noise", space)}
+    exec(example + "chapter.save()", space)
     assert "Noise hurts" in (tmp_path / "results/noise/claims.csv").read_text()

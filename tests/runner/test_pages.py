@@ -172,7 +172,7 @@ def test_on_a_phone_a_swipe_on_a_figure_scrolls_and_a_drawer_closes(out, visit):
     phone.locator(".secondary-toggle:visible").click()
     phone.locator("dialog[open]").get_by_text("Every item").click()
     expect(phone.locator("dialog[open]")).to_have_count(0)
-    expect(phone.locator("#items")).to_be_in_viewport()
+    expect(phone.locator("h2", has_text="Every item")).to_be_in_viewport()
 
 
 def test_search_quotes_the_page_from_disk(out, visit):

@@ -10,6 +10,7 @@ from pathlib import Path
 import nbformat
 import pandas as pd
 import pytest
+import yaml
 
 from icl_utils.report.claims import CLAIMS
 from icl_utils.runner.project import CHAPTERS, packaged
@@ -69,19 +70,27 @@ def test_the_report_is_small_and_every_claim_fits_one_picture(out, visit):
     assert front.locator(".icl-picture").first.bounding_box()["height"] < 1000
 
 
-def test_real_data_gives_the_documented_result_files(icl_book, data_dir, tmp_path):
-    icl_book("run", "--preset", "smoke", "--data", data_dir, "--no-book", cwd=tmp_path)
-    for chapter in CHAPTERS:
-        folder = tmp_path / "out/results" / chapter
-        assert "status" in pd.read_parquet(folder / "items.parquet")
-        summary, claims = (pd.read_csv(folder / f"{name}.csv") for name in ("summary", "claims"))
-        assert {"model", "dataset", "metric", "value", "low", "high", "n"} <= set(summary)
-        assert summary.value.notna().any()
-        assert set(claims.verdict) <= {"inconclusive", "not tested"}  # smoke has too little data
-        run = json.loads((folder / "run.json").read_text())
-        (model,) = run["models"].values()
-        assert (run["format_version"], model["path"], len(model["revision"])) == (1, "tree", 40)
-        assert {data["origin"] for data in run["datasets"].values()} == {"published"}
+@pytest.mark.parametrize("chapter", CHAPTERS)
+def test_real_data_gives_the_documented_result_files(
+    chapter, run_notebook, tiny, data_dir, tmp_path
+):
+    smoke = yaml.safe_load((packaged() / f"parameters/smoke/{chapter}.yml").read_bytes())
+    own = {"models": [tiny(max_position_embeddings=16384)], "data_dir": str(data_dir)}
+    run_notebook(chapter, **smoke | own)
+    folder = tmp_path / "results" / chapter
+    assert "status" in pd.read_parquet(folder / "items.parquet")
+    summary, claims = (pd.read_csv(folder / f"{name}.csv") for name in ("summary", "claims"))
+    assert {"model", "dataset", "metric", "value", "low", "high", "n"} <= set(summary)
+    assert summary.value.notna().any() and not summary.duplicated().any()
+    assert set(claims.verdict) <= {"inconclusive", "not tested"}  # smoke has too little data
+    run = json.loads((folder / "run.json").read_text())
+    assert {data["origin"] for data in run["datasets"].values()} == {"published"}
+
+
+def test_a_run_records_its_model(out):
+    run = json.loads((out / "results/h1/run.json").read_text())
+    (model,) = run["models"].values()
+    assert (run["format_version"], model["path"], len(model["revision"])) == (1, "tree", 40)
 
 
 @pytest.mark.parametrize("chapter", CHAPTERS)
