@@ -93,7 +93,7 @@ def run_chapter(chapter: str, changes: dict[str, Any]) -> tuple[float, int]:
             exec(compile("".join(cell["source"]), chapter, "exec", dont_inherit=True), names)
             if "parameters" in cell["metadata"].get("tags", ()):
                 names |= yaml.safe_load(Path("parameters", "gpu", f"{chapter}.yml").read_bytes())
-                names |= changes | {"out_dir": out}
+                names |= changes | {"out_dir": out, "device": "cpu"}
                 start = perf_counter()
         return perf_counter() - start - making_up, tokens
 

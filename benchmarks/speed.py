@@ -1,6 +1,6 @@
 """Time icl-book and its peers in turn, on the same weights, prompts and threads.
 
-python -m benchmarks.speed --data DIR [--gguf FILE] [--device cuda] [--random-weights CONFIG]
+python -m benchmarks.speed --data DIR [--gguf FILE ...] [--device cuda] [--random-weights CONFIG]
 """
 
 import argparse
@@ -25,6 +25,7 @@ OURS = "icl-book"
 
 class System:
     def __init__(self, name: str, python: str, setup: dict[str, Any], stack: ExitStack) -> None:
+        self.variant = [Path(setup["gguf"]).name] if "gguf" in setup else setup.get("variant", [])
         command = [python, "-m", "benchmarks.systems", name, json.dumps(setup)]
         threads = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS"], str(setup["threads"]))
         self.name = name
@@ -55,6 +56,7 @@ def main() -> None:
         jobs[name]["prompts"] = jobs[name]["prompts"][:8]
     batch_sizes = [1, 2, 4] if on_cpu else [1, 4, 8, 16, 32]
     settings = {
+        OURS: [None],
         "harness": [{"batch_size": size} for size in batch_sizes],
         "llama.cpp": [{"flash_attn": flash} for flash in (True, False)],
     }
@@ -64,11 +66,14 @@ def main() -> None:
             model = stack.enter_context(TemporaryDirectory())
             save_random_model(options.random_weights, options.model, options.device, dtype, model)
         setup = {"model": model, "device": options.device, "dtype": dtype}
-        setup |= {"threads": options.threads, "gguf": options.gguf}
+        setup |= {"threads": options.threads}
         python = options.peers or install_peers()
         ours = System(OURS, sys.executable, setup, stack)
-        names = ["harness"] * options.harness + ["llama.cpp"] * bool(options.gguf)
-        peers = [System(name, python, setup, stack) for name in names]
+        others = [("harness", python, {})] * options.harness
+        others += [("llama.cpp", python, {"gguf": file}) for file in options.gguf]
+        half = {"dtype": "bfloat16", "variant": ["bfloat16"]}
+        others += [(OURS, sys.executable, half)] * options.bfloat16
+        peers = [System(name, where, setup | own, stack) for name, where, own in others]
 
         print(
             "| Job | System | Median seconds (range) | Ratio | Agreement |\n|---|---|---|---|---|"
@@ -108,7 +113,7 @@ def compare(
     for system, part in parts.items():
         scale = size(job) / size(part)
         low, middle, high = (scale * pick(times[system]) for pick in (min, median, max))
-        remarks = [f"{key} {value}" for key, value in (best[system] or {}).items()]
+        remarks = system.variant + [f"{key} {value}" for key, value in (best[system] or {}).items()]
         remarks += [f"scaled up from {size(part)} of {size(job)}"] * (scale > 1)
         label = system.name + (f" ({'; '.join(remarks)})" if remarks else "")
         agrees = "" if system is ours else agreement(part, answers[system], ours, answers[ours])
@@ -160,7 +165,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--data", type=Path, help="the data folder")
     add("--model", default=SMOL)
     add("--random-weights", metavar="CONFIG", help="a config.json; --model gives the tokenizer")
-    add("--gguf", help="the same weights as float16 GGUF; llama.cpp is left out without it")
+    add("--gguf", nargs="+", default=[], help="the same weights as GGUF files, for llama.cpp")
+    add("--bfloat16", action="store_true", help="also time icl-book in that precision")
     add("--peers", metavar="PYTHON", help="a Python that has the peers (default: install them)")
     add("--no-harness", dest="harness", action="store_false", help="leave lm-eval out")
     add("--device", default="cpu")
