@@ -5,6 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from icl_utils.lm.kernel import blocked
+
 _MOST_SCORES = 2**25  # held at once where no fused kernel applies
 
 
@@ -36,6 +38,8 @@ def attend(
     if not softcap and size == value.shape[-1]:
         # The public scaled_dot_product_attention runs these kernels, but drops the log-sum-exp.
         if query.device.type == "cpu":
+            if bias is None and (found := blocked.attend(query, key, value, scale, causal)):
+                return Attended(*found)
             return Attended(
                 *aten._scaled_dot_product_flash_attention_for_cpu(
                     query, key, value, is_causal=causal, attn_mask=bias, scale=scale

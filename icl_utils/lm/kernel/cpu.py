@@ -9,6 +9,12 @@ from torch import Tensor
 
 HAS_ONEDNN = platform.machine() in ("x86_64", "AMD64") and torch.backends.mkldnn.is_available()
 
+# MKL, through which torch's fused attention multiplies, uses no AVX-512 on AMD's processors.
+_CAPABILITIES = torch.cpu.get_capabilities()
+MKL_LAGS = bool(
+    HAS_ONEDNN and _CAPABILITIES.get("avx512_bf16") and "AMD" in _CAPABILITIES["cpu_name"]
+)
+
 _ONLY_AVX2 = torch.backends.cpu.get_cpu_capability() == "AVX2"
 _ROWS_FOR_MKL = 128  # from here on it beats oneDNN's AVX2 code, by a tenth to a fifth
 _ROWS_TO_WIDEN = 8  # for fewer, copying the weights costs more than it saves
@@ -41,7 +47,11 @@ def product(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """torch's own choice for float32, MKL, is slow for few rows, and uses no AVX-512 on AMD."""
     if _ONLY_AVX2 and rows.numel() >= _ROWS_FOR_MKL * rows.shape[-1]:
         return torch.nn.functional.linear(rows, weight, bias)
-    return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
+    return onednn(rows, weight, bias)
+
+
+def onednn(rows: Tensor, weight: Tensor, bias: Tensor | None = None, then: str = "none") -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, then, [], "")
 
 
 class _OneDnnLinear(torch.nn.Linear):

@@ -29,5 +29,5 @@ def free_bytes(device: torch.device) -> int:
 def pass_size(device: torch.device) -> int:
     """The most tokens in a pass. A GPU waits for Python once a pass, so there larger is faster."""
     if device.type != "cuda":
-        return 512
+        return 1024
     return 4096 * min(max(free_bytes(device) // (_GIB_FOR_4096_TOKENS * 2**30), 1), 4)

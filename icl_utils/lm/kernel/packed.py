@@ -25,7 +25,7 @@ from icl_utils.lm.kernel.tree import Request
 ATTENTION = "icl_prefix_tree"
 
 _MOST_PASSES = 16  # in a wave, before decoding; results are stored only after each wave
-_CPU_WAVE_FLOPS = 3e12  # half a minute on a laptop, at its pass size of 512
+_CPU_WAVE_FLOPS = 3e12  # half a minute on a laptop, at its pass size of 1,024
 _LOGIT_BYTES = 16  # in float32, with the copies that reading one makes
 _NONE = np.zeros(0, dtype=np.int64)
 _active: ContextVar["PackedEngine"] = ContextVar("engine")
@@ -62,7 +62,7 @@ class PackedEngine(Engine):
         if self.device.type != "cuda":
             width = self.config.num_hidden_layers * self.config.hidden_size
             flops = 2 * self.parameters + 4 * width * longest
-            passes = min(passes, _CPU_WAVE_FLOPS / (512 * flops))
+            passes = min(passes, _CPU_WAVE_FLOPS / (1024 * flops))
         if self._free_slots(longest) < 2 * self.pass_size:
             memory.give_way()
         # Beside the longest text, a wave takes half of the memory, and logits a quarter.

@@ -9,6 +9,8 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map
 
+from icl_utils.lm.kernel import cpu
+
 _HALVES = (torch.float16, torch.bfloat16)
 _WIDENED_AT_ONCE = 16384  # rows of the output layer
 _CUBLAS = torch.backends.cuda.matmul
@@ -33,6 +35,12 @@ def float32_logits(head: Any, inputs: tuple[Tensor, ...], logits: Tensor) -> Ten
     weight = head.weight if type(head) is torch.nn.Linear else None
     if logits.dtype not in _HALVES or weight is None or weight.device != logits.device:
         return logits.float()  # float32 already, quantised or offloaded
+    if cpu.MKL_LAGS and logits.is_cpu and logits.dtype == torch.bfloat16 and logits.numel():
+        # oneDNN subtracts before it rounds, so this is what the first rounding lost.
+        lost = torch.ops.mkldnn._linear_pointwise.binary(
+            inputs[0], logits, weight, head.bias, "sub"
+        )
+        return logits.float().add_(lost)
     hidden = inputs[0].to(weight.device).float()
     # TF32 holds any half-precision number exactly, and a GPU multiplies it several times faster.
     with products("tf32", [_CUBLAS]):
