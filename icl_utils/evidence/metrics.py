@@ -73,14 +73,14 @@ def score(
 ) -> Estimate:
     """With `over`, the mean of a score for each unit."""
     measure = measure_of(metric)
-    shown = rows.groupby(["repeat", "demonstration"], dropna=False).ngroup()
+    rows = rows if "_shown" in rows else numbered(rows)
     if over == "demonstration":  # whose ids may start again in each repeat
         rows, over = (
             rows.assign(_unit=[*map(str, zip(rows["repeat"], rows[over], strict=True))]),
             "_unit",
         )
     # The independent unit is the repeat: its demonstrations may share label words or a prompt map.
-    rows = rows.assign(demonstration=rows["repeat"], _shown=shown)
+    rows = rows.assign(demonstration=rows["repeat"])
     if not isinstance(whole := measure.of(rows, labels), Estimate) or (
         whole.n and not whole.sources
     ):
@@ -98,6 +98,11 @@ def score(
     return units.mean_over(rows, over, by_unit, whole)
 
 
+def numbered(rows: pd.DataFrame) -> pd.DataFrame:
+    """With a number for each demonstration, whose own ids may start again in each repeat."""
+    return rows.assign(_shown=rows.groupby(["repeat", "demonstration"], dropna=False).ngroup())
+
+
 def _value(found: Any) -> float:
     if not isinstance(value := getattr(found, "value", found), Real):
         raise UserError(f"A metric must return one number, and this one gave {found!r:.60}.")
@@ -112,14 +117,13 @@ def _numbers(rows: pd.DataFrame, column: str) -> pd.Series:
 
 
 def _share(rows: pd.DataFrame, _: Labels, column: str) -> Estimate:
-    if len(
-        outside := (values := _numbers(rows, column))[~values.fillna(0).between(-1e-9, 1 + 1e-9)]
-    ):
+    values = _numbers(rows, column).to_numpy()
+    if len(outside := values[abs(values - 0.5) > 0.5 + 1e-9]):
         raise UserError(
-            f"`{column}` holds {outside.iloc[0]:.4g}, so it is no share from 0 to 1. For its mean "
+            f"`{column}` holds {outside[0]:.4g}, so it is no share from 0 to 1. For its mean "
             f'in its own unit, use metric=Mean("{column}", unit="..."), from icl_utils.evidence.'
         )
-    return stats.mean(rows.assign(value=values), "value")
+    return stats.mean(rows, column)
 
 
 def _accuracy(rows: pd.DataFrame, _: Labels) -> Estimate:

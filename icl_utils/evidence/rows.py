@@ -7,6 +7,7 @@ method                                how the prediction was reached: "raw" unle
 calibrated                            the prediction after batch calibration, if there is one
 """
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -91,15 +92,18 @@ def matching(items: pd.DataFrame, conditions: Mapping[str, Any]) -> pd.DataFrame
 
 def answered(rows: pd.DataFrame) -> pd.DataFrame:
     """The rows that count towards a score. An invalid answer is wrong; no answer is left out."""
-    invalid = rows["status"] == INVALID
-    return rows.assign(prediction=rows["prediction"].astype(object).mask(invalid, ""))[
-        lambda rows: rows["prediction"].notna() & rows["gold"].notna()
-    ]
+    given = np.where(rows["status"].to_numpy() == INVALID, "", rows["prediction"].to_numpy(object))
+    rows = rows.assign(prediction=pd.Series(given, rows.index, dtype=object))
+    return (
+        rows
+        if (counted := pd.notna(given) & rows["gold"].notna().to_numpy()).all()
+        else rows[counted]
+    )
 
 
 def statuses(rows: pd.DataFrame) -> dict[str, int]:
     """The counts that stand beside a score."""
-    counts = {DOES_NOT_FIT: 0, INVALID: 0} | rows["status"].value_counts().to_dict()
+    counts = {DOES_NOT_FIT: 0, INVALID: 0} | dict(Counter(rows["status"].dropna()).most_common())
     others = {status.replace(" ", "_"): int(n) for status, n in counts.items() if status != OK}
     return {"asked": len(rows)} | others
 

@@ -53,7 +53,9 @@ def score_rows(
     measure = metrics.measure_of(metric)
     if measure.reads is not None:  # every slice would copy the texts too
         rows = rows.filter({*SCHEMA, *by, *measure.reads, method, over, f"{over}_words"})
-    rows = rows.dropna(subset=[*by, *filter(None, [over])])
+        # Python's own strings are sliced several times as fast as Arrow's.
+        rows = rows.astype(dict.fromkeys(rows.select_dtypes("string"), object)).copy()
+    rows = metrics.numbered(rows.dropna(subset=[*by, *filter(None, [over])]))
     for (model, dataset), run in rows.groupby(["model", "dataset"], sort=False):
         known = labels.get(dataset, ())
         chance = metrics.chance(run, measure, len(known))
@@ -61,7 +63,8 @@ def score_rows(
         place = {"model": model, "dataset": dataset, "metric": measure.name}
         predicts = run[CALIBRATED].notna().any() and measure.reads_predictions(run)
         for condition, own in _conditions(run, by, method, predicts):
-            asked = own if "status" in (measure.reads or ()) else own[~own["status"].isin(UNASKED)]
+            unasked = own["status"].isin(() if "status" in (measure.reads or ()) else UNASKED)
+            asked = own[~unasked] if unasked.any() else own
             found = metrics.score(asked, measure, over, known) if len(asked) else Estimate()
             unit = {"unit": found.unit} if in_words(found.unit) else {}
             summary.append(place | condition | statuses(own) | unit | found.row())
@@ -117,7 +120,7 @@ def _counted(rows: pd.DataFrame, measure: metrics.Measure) -> int:
         return (rows["status"].isin([OK, INVALID]) | rows["prediction"].notna()).sum()
     if "prediction" in measure.reads:
         return len(answered(rows))
-    return rows[list(measure.reads)].notna().all(axis=1).sum()
+    return np.all([pd.notna(rows[name].to_numpy()) for name in measure.reads], axis=0).sum()
 
 
 def _conditions(

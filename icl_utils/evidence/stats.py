@@ -24,8 +24,7 @@ __all__ = ["Estimate", "correlation", "interval", "weighted_sum"]
 
 def mean(rows: pd.DataFrame, column: str, percent: bool = True) -> Estimate:
     """The mean of a column over the rows that have it: of shares, in percent, by default."""
-    rows = rows[rows[column].notna()] if len(rows) else rows
-    if rows.empty:
+    if rows.empty or (rows := _having(rows, column)).empty:
         return Estimate()
     values = rows[column].to_numpy(float) * (100 if percent else 1)
     return _estimate(rows, values.mean(), (values - values.mean()) / len(values), PERCENT * percent)
@@ -51,8 +50,7 @@ def macro_f1(
 
     An empty prediction is wrong, without being a class of its own.
     """
-    rows = rows[rows[prediction].notna()] if len(rows) else rows
-    if rows.empty:
+    if rows.empty or (rows := _having(rows, prediction)).empty:
         return Estimate()
     group = np.zeros(len(rows), int) if pooled else pd.factorize(rows["demonstration"])[0]
     return _mean_of_groups(rows, group, *_f1_of_groups(rows[gold], rows[prediction], group))
@@ -127,7 +125,7 @@ def _mean_of_groups(
 
 def macro_f1_by(rows: pd.DataFrame, column: str) -> pd.Series:
     """One macro-F1 for each value of a column."""
-    if (rows := rows[rows[column].notna()]).empty:
+    if (rows := _having(rows, column)).empty:
         return pd.Series(dtype=float)
     group, values = pd.factorize(rows[column], sort=True)
     return pd.Series(_f1_of_groups(rows["gold"], rows["prediction"], group)[0], list(values))
@@ -170,6 +168,10 @@ def slope(xs: Sequence[float] | np.ndarray, estimates: Sequence[Estimate]) -> Es
         return Estimate()
     centred = np.asarray(xs, dtype=float) - np.mean(xs)
     return weighted_sum((centred / (centred @ centred)).tolist(), estimates)
+
+
+def _having(rows: pd.DataFrame, column: str) -> pd.DataFrame:
+    return rows[rows[column].notna()] if rows[column].hasnans else rows
 
 
 def _ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:

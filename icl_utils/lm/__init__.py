@@ -65,9 +65,11 @@ def load_model(
 
     from icl_utils.lm.borrowed import borrow
     from icl_utils.lm.checkpoint import open_checkpoint
+    from icl_utils.lm.deferred import Deferred
     from icl_utils.lm.kernel.kernel import Kernel
     from icl_utils.lm.local import Backend, LocalModel
     from icl_utils.lm.prompts import Prompts
+    from icl_utils.lm.store import Store
 
     backend: Backend
     if not isinstance(name, str | PathLike):
@@ -84,6 +86,8 @@ def load_model(
         from icl_utils.lm.cluster import Cluster
 
         backend = Cluster(scheduler, checkpoint, device, dtype, worker_timeout)
+    elif store is not None:
+        backend = Deferred(checkpoint, device, dtype, Store(store))
     else:
         backend = Kernel(checkpoint.load_network(device, dtype), checkpoint.tokenizer)
     return LocalModel(checkpoint, backend, prompts, store)

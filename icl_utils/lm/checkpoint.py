@@ -142,7 +142,7 @@ class Checkpoint:
                 self.vocabulary = network.config.get_text_config().vocab_size
             _take_over_weights(network, self.name)
         if self._revision_now() != self.revision:
-            raise UserError(f"The files of {self.name} changed while it was loading. Run again.")
+            raise UserError(f"The files of {self.name} changed after it was opened. Run again.")
         if spread and {"cpu", "disk"} & set(getattr(network, "hf_device_map", {}).values()):
             announce(
                 f"{self.name} does not fit the GPUs here, so every pass will copy weights to "

@@ -3,11 +3,12 @@
 import json
 import re
 import shutil
+from html import escape
 from importlib.resources import files
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile
 
-from bs4 import BeautifulSoup
+from bs4 import BeautifulSoup, Tag
 
 from icl_utils.report import browser
 from icl_utils.results import Results, prompts
@@ -69,10 +70,15 @@ def _text_by_section(page: str) -> str:
         return ""
     for unread in article.select("script, style, .headerlink, .icl-downloads, .above-input"):
         unread.decompose()
-    for tag in article.find_all(True):
-        if tag.name == "section":
-            tag.attrs = {"id": str(tag.get("id", ""))}
-        else:
-            tag.insert_after(" " * (tag.name in ("td", "th", "p", "li")))
-            tag.unwrap()
-    return '<div role="main">' + " ".join(article.decode_contents().split()) + "</div>"
+    return f'<div role="main">{" ".join(_flattened(article).split())}</div>'
+
+
+def _flattened(tag: Tag) -> str:
+    """Its text, with no tags left but the sections."""
+    text = "".join(
+        _flattened(child) if isinstance(child, Tag) else escape(child.get_text(), quote=False)
+        for child in tag.children
+    )
+    if tag.name == "section":
+        return f'<section id="{escape(str(tag.get("id", "")))}">{text}</section>'
+    return text + " " * (tag.name in ("td", "th", "p", "li"))

@@ -24,7 +24,7 @@ from icl_utils.runner.presets import Execution, is_chapter, is_optional, read_no
 from icl_utils.runner.project import CHAPTERS, copy, notebooks
 from icl_utils.written import Folder, earlier, files_in
 
-_JUPYTER_BOOK = "from jupyter_book.cli.main import main; main()"
+_JUPYTER_BOOK = "import gc; gc.disable(); from jupyter_book.cli.main import main; main()"
 _READING = re.compile(
     r"\.([ct]sv|txt|jsonl?|parquet|xlsx?|nt|ttl)\b|\b(load|open|read)\w*\(|Chapter\("
 )

@@ -30,6 +30,8 @@ _KERNEL_ARGUMENTS = [
     "--HistoryManager.enabled=False",
     # Collecting garbage at the usual pace takes a quarter of the time that imports do.
     "--IPKernelApp.exec_lines=__import__('gc').set_threshold(100_000)",
+    # And at exit it would go through everything once more, for two seconds.
+    "--IPKernelApp.exec_lines=__import__('atexit').register(__import__('gc').freeze)",
 ]
 
 

@@ -8,6 +8,7 @@ import pytest
 
 from icl_utils import load_model
 from icl_utils.errors import UserError
+from icl_utils.lm.checkpoint import Checkpoint
 from icl_utils.lm.store import Store, digest
 
 PROMPTS = [f"Review: film {n} of the year\nSentiment:" for n in range(40)]
@@ -30,10 +31,31 @@ def test_stored_calls_cost_nothing(llama, tmp_path):
     assert first.usage.computed_tokens > second.usage.computed_tokens == 0
 
 
+def test_weights_are_loaded_only_for_what_is_not_stored(llama, tmp_path, monkeypatch):
+    first, loads, load = load_model(llama, store=tmp_path), [], Checkpoint.load_network
+    expected = ask(first)
+    monkeypatch.setattr(Checkpoint, "load_network", lambda *how: loads.append(1) or load(*how))
+    second = load_model(llama, store=tmp_path)
+    assert (ask(second), loads) == (expected, [])
+    assert second.describe() == first.describe() | {"computed_tokens": 0}
+    new = second.score(["A new one"], LABELS)
+    np.testing.assert_allclose(new, first.score(["A new one"], LABELS))
+    assert loads == [1]
+
+
+def test_weights_that_change_before_they_are_needed_are_refused(tiny, tmp_path):
+    load_model(folder := tiny(), store=tmp_path)
+    lm = load_model(folder, store=tmp_path)
+    shutil.copy(f"{tiny(seed=1)}/model.safetensors", folder)
+    with pytest.raises(UserError, match="changed"):
+        lm.score(PROMPTS, LABELS)
+
+
 def test_an_interrupted_call_keeps_its_finished_waves(llama, exact, tmp_path, monkeypatch):
     undisturbed, lm = exact(llama), exact(llama, store=tmp_path)
     expected = undisturbed.score(PROMPTS, LABELS)
-    lm._backend.engine.pass_size, forward = 8, lm._backend.engine.forward
+    engine = lm._backend._kernel.engine
+    engine.pass_size, forward = 8, engine.forward
 
     def interrupted(*args, **options):
         if lm.usage.computed_tokens > 0.7 * undisturbed.usage.computed_tokens:
@@ -41,7 +63,7 @@ def test_an_interrupted_call_keeps_its_finished_waves(llama, exact, tmp_path, mo
         return forward(*args, **options)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(lm._backend.engine, "forward", interrupted)
+        patch.setattr(engine, "forward", interrupted)
         lm.score(PROMPTS, LABELS)
     before = lm.usage.computed_tokens
     np.testing.assert_allclose(lm.score(PROMPTS, LABELS), expected, atol=1e-3)
