@@ -8,7 +8,6 @@ with no OUT, this applies a changed test to the reference run, and needs no mode
 import json
 import re
 import sys
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -27,7 +26,7 @@ from icl_utils.runner.project import CHAPTERS
 ROOT = Path(__file__).resolve().parents[1]
 KEPT = ROOT / "reference"
 _TEXTS = ["input", "question", "gold_answers", "answers"]
-_NOTES = ("notice", "unable", "natural", "orders")  # the others quote prompts
+_NOTES = ("notice", "unable", "natural", "orders", "own state")  # the others quote prompts
 _ENTITY = re.compile(r"\[.*\]")
 
 
@@ -45,6 +44,7 @@ def without_texts(items: pd.DataFrame) -> pd.DataFrame:
 
 
 def keep(results: Results, model: str) -> None:
+    """Its rows of other datasets stay, so that the reference can be run a part at a time."""
     (run,) = results.runs
     parameters = run["parameters"] | {"models": [model], "data_dir": None, "out_dir": None}
     own = Results(
@@ -54,11 +54,19 @@ def keep(results: Results, model: str) -> None:
         runs=[run | {"parameters": parameters}],
         noted=[n for n in results.noted if n["model"] == model and n["name"] in _NOTES],
     )
-    datasets = {name: results.datasets[name] for name in own.items.dataset.unique()}
+    new, datasets = set(own.items.dataset), results.datasets
     folder = KEPT / Path(model).name / "results" / own.chapter
+    if folder.is_dir() and set((old := read_results(folder)).datasets) - new:
+        if old.models[model]["revision"] != own.models[model]["revision"]:
+            sys.exit(f"{folder} is of other weights. Delete it, and run every dataset.")
+        own.items = pd.concat([old.items[~old.items.dataset.isin(new)], own.items])
+        own.noted = [note for note in old.noted if note["dataset"] not in new] + own.noted
+        own.runs = [each for each in old.runs if each["started"] != run["started"]] + own.runs
+        datasets = old.datasets | datasets
+    own.datasets = {name: datasets[name] for name in own.items.dataset.unique()}
     folder.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory() as out:
-        write_results(replace(own, datasets=datasets), Path(out))
+        write_results(own, Path(out))
         for name in ("run.json", "notes.json", "summary.csv", "claims.csv"):
             (folder / name).write_bytes(Path(out, "results", own.chapter, name).read_bytes())
     own.items.to_parquet(
@@ -93,11 +101,11 @@ def judge(chapter: str) -> None:
 
 if __name__ == "__main__":
     outs = list(map(Path, sys.argv[1:]))
-    for name in CHAPTERS:
+    for name in (*CHAPTERS, "mechanism"):
         found = [read_results(folder) for out in outs if (folder := find_results(out, name))]
         for part in found:
             for each in part.models.keys() - part.failed.keys():
                 keep(part, each)
-        if kept_runs(name) and (found or not outs):
+        if name in CHAPTERS and (found or not outs):  # only published claims stand in every report
             print(f"Judging {name}")
             judge(name)

@@ -21,4 +21,6 @@ once_mappings: 160
 per_model:
   HuggingFaceTB/SmolLM2-135M:
     {lengths: [2, 8, 32], repeats: 20, control_repeats: 3, mappings: 160, once_mappings: 300}
+  HuggingFaceTB/SmolLM2-360M: {datasets: [sst2, cr, dbpedia]}
+  EleutherAI/pythia-410m: {datasets: [sst2, cr, dbpedia]}
   EleutherAI/pythia-70m: {mappings: 160, once_mappings: 300}
