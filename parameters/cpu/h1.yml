@@ -18,4 +18,6 @@ control_repeats: 0
 length: 32
 per_model:
   HuggingFaceTB/SmolLM2-135M: {lengths: [2, 8, 32], repeats: 20, control_repeats: 5}
+  HuggingFaceTB/SmolLM2-360M: {datasets: [sst2, cr]}
+  EleutherAI/pythia-410m: {datasets: [sst2, cr]}
   HuggingFaceTB/SmolLM2-1.7B: {datasets: [sst2], lengths: [32], repeats: 8}
