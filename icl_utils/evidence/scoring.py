@@ -59,7 +59,7 @@ def score_rows(
     for (model, dataset), run in rows.groupby(["model", "dataset"], sort=False):
         known = labels.get(dataset, ())
         chance = metrics.chance(run, measure, len(known))
-        levels = _own_chances(run, by, measure, len(known))
+        levels = {} if isnan(chance) else _own_chances(run, by, measure, len(known))
         place = {"model": model, "dataset": dataset, "metric": measure.name}
         predicts = run[CALIBRATED].notna().any() and measure.reads_predictions(run)
         for condition, own in _conditions(run, by, method, predicts):
@@ -99,7 +99,7 @@ def _own_chances(
     run: pd.DataFrame, by: tuple[str, ...], measure: metrics.Measure, classes: int
 ) -> dict[tuple[Any, ...], float]:
     """Each condition's chance level, if they differ, as those of 2 and of 10 classes do."""
-    if not by or run["gold"].isna().all():
+    if not by:
         return {}
     groups = run.groupby(list(by))
     commonest = groups["gold"].value_counts(normalize=True).groupby(list(by)).max()

@@ -3,14 +3,13 @@
 from statistics import mean
 from typing import Any
 
+from icl_utils.evidence.rows import UNASKED
 from icl_utils.kbqa.benchmarks.load import GraphBenchmark
 from icl_utils.kbqa.benchmarks.metrics import answer_scores, same_form
 from icl_utils.kbqa.forms.tree import Entity, Form, Name, Part, frame, relations, rewrite
 from icl_utils.kbqa.method.answering import Outcome
 from icl_utils.kbqa.method.questions import Question
-from icl_utils.lm.base import DOES_NOT_FIT, REFUSED, SERVER_ERROR
 
-UNANSWERED = (DOES_NOT_FIT, REFUSED, SERVER_ERROR)  # the model wrote nothing, so nothing is scored
 _LISTED_ANSWERS = 20
 
 
@@ -29,7 +28,7 @@ def score(data: GraphBenchmark, question: Question, outcome: Outcome) -> dict[st
         "malformed": sum(attempt.status == "malformed draft" for attempt in outcome.attempts),
         "budget_hit": any(attempt.budget_hit for attempt in outcome.attempts),
     }
-    if vote.status in UNANSWERED:
+    if vote.status in UNASKED:
         return row | {"stage": vote.status}
     scores = answer_scores(vote.answers, question.answers) | {"coverage": float(bool(vote.form))}
     if question.form:
