@@ -1,10 +1,10 @@
 """How often `ask` is right, wrong and unsure, beside copying the nearest form and a random path.
 
-python benchmarks/kbqa_ask.py DATA {dev,test} [--model NAME] [--graphs NAME ...] [--store DIR]
+python benchmarks/kbqa_ask.py DATA {dev,dev2,test} [--model NAME] [--graphs NAME ...] [--store DIR]
 
 Each graph has 40 examples with answers only, and no entity is marked. Whatever is tuned is tuned on
-dev, which shares no question and no model-written wording (kbqa_ask.yml) with test. Times are the
-process's CPU seconds, so leave out --store to measure them.
+dev and dev2, which share no model-written wording (kbqa_ask.yml) with test. Times are the process's
+CPU seconds, so leave out --store to measure them.
 """
 
 import argparse
@@ -38,7 +38,6 @@ EXAMPLES, ANSWERABLE, UNANSWERABLE = 40, 50, 14  # the last for each of three ki
 WORDINGS = yaml.safe_load(Path(__file__).with_suffix(".yml").read_text())
 LIKE, OWN, OTHER = "like the examples", "the benchmark's other wordings", "in other words"
 _FREEBASE = re.compile(r'<\S+/(\S+)> <\S+/(\S+)> (?:<\S+/(\S+)>|"(.*)"\S*) \.')
-_KEPT = ("music.", "sports.", "education.")
 
 
 class Item(NamedTuple):
@@ -70,7 +69,7 @@ class Facts:
 
 
 def shuffled(items: list[Any], *names: str) -> list[Any]:
-    return [items[i] for i in rng(0, "ask", *names).permutation(len(items))]
+    return [items[i] for i in rng(1, "ask", *names).permutation(len(items))]
 
 
 def published(name: str, data: Path, split: str, file: Path) -> tuple[Facts, list[Item]]:
@@ -97,13 +96,13 @@ def published(name: str, data: Path, split: str, file: Path) -> tuple[Facts, lis
     return facts, items
 
 
-def freebase(data: Path, file: Path) -> tuple[Facts, list[Item]]:
-    """Writes the slice's music, sport and education, in both directions and with their names."""
-    words, lines = WORDINGS["test"]["Freebase"], []
+def freebase(data: Path, words: dict[str, Any], file: Path) -> tuple[Facts, list[Item]]:
+    """Writes some domains of the slice, in both directions and with their names."""
+    lines = []
     for part in sorted((data / "kbqa/freebase_slice").glob("*.nt.gz")):
         lines += gzip.decompress(part.read_bytes()).decode().splitlines()
     parsed = [(m[1], m[2], m[3] or m[4], m[0]) for m in map(_FREEBASE.match, lines) if m]
-    kept = [fact for fact in parsed if fact[1].startswith(_KEPT)]
+    kept = [fact for fact in parsed if fact[1].startswith(tuple(words["domains"]))]
     nodes = {node for fact in kept for node in (fact[0], fact[2])}
     about = [fact for fact in parsed if fact[1].startswith("type.object.") and fact[0] in nodes]
     file.write_text("\n".join(f[3] for f in kept + about if f[1] not in words["removed"]))
@@ -154,7 +153,7 @@ def prepare(name: str, data: Path, split: str) -> tuple[Path, list[Item], dict[s
     folder.mkdir(parents=True, exist_ok=True)
     file = folder / f"{name}-{split}.{'nt' if name == 'Freebase' else 'txt'}"
     if "templates" in words:
-        facts, items = freebase(data, file) if name == "Freebase" else countries(file)
+        facts, items = freebase(data, words, file) if name == "Freebase" else countries(file)
     else:
         facts, items = published(name, data, split, file)
     items = shuffled(items, split)

@@ -92,7 +92,7 @@ dev:
       ~currency: ["what is the exchange rate of the X?", "who prints the X?", "when was the X introduced?"]
       ~official_language: ["which family does X belong to?", "what are the dialects of X?"]
 
-test:
+dev2:
   MetaQA:
     removed: [in_language]
     things:
@@ -140,8 +140,9 @@ test:
     foreign:
       children: ["what is the weight of X 's kid ?", "what is X 's son 's eye colour ?", "who is the teacher of X 's daughter ?", "which sport does X 's child play ?", "What did X invent?"]
       spouse: ["what is the net worth of X 's wife ?", "what is the nickname of X 's couple ?", "which award did X 's husband win ?", "who is the doctor of spouse of X ?", "Which instrument does X play?"]
-  # Nothing was tuned on this graph. It has no questions of its own, so `templates` word its examples.
+  # It has no questions of its own, so `templates` word its examples.
   Freebase:
+    domains: [music., sports., education.]
     removed: [music.group_member.instruments_played, music.instrument.instrumentalists,
               education.educational_institution.school_type, education.school_category.schools_of_this_kind]
     templates:
@@ -172,3 +173,92 @@ test:
     foreign:
       music.artist.genre: ["who is the manager of X?", "what is the net worth of X?", "Which films has X appeared in?", "what religion is X?", "who is X married to?"]
       sports.sports_team.colors: ["who sponsors X?", "what is the ticket price at X?", "Which airline does X use?", "what is the website of X?", "which newspaper covers X?"]
+
+# Written by a model that had seen neither the code nor its errors. Nothing was tuned on these.
+test:
+  MetaQA:
+    removed: [has_genre]
+    things:
+      ~starred_actors: [the movies where X is one of the actors, the films X has acted in]
+      ~directed_by: [the films shot under the direction of X, the movies X was the director on]
+      ~written_by: [the movies X wrote the script for, the films that credit X as a writer]
+      starred_actors: [the actors appearing in X, the performers from X]
+      directed_by: [the director responsible for X, the one who directed X]
+      written_by: [the screenwriter behind X, the writer credited on X]
+      starred_actors ~starred_actors: [the other movies that the actors in X have appeared in, any other films starring someone from X]
+      directed_by ~directed_by: [the rest of the movies by whoever directed X, any other films with the same director as X]
+      written_by ~written_by: [the rest of the movies by whoever wrote X, any other films with the same screenwriter as X]
+    asks:
+      starred_actors: ["Who's in the cast of {}?", "actors in {}", "Do you know who appears on screen in {}?"]
+      directed_by: ["Who sat in the director's chair for {}?", "any idea who directed {}?", "Identify the directors credited on {}."]
+      written_by: ["Who came up with the screenplay for {}?", "writers of {}", "Can you tell me who scripted {}?"]
+      release_year: ["What year did audiences first get to see {}?", "release year for {}", "Remind me when {} first opened in theaters."]
+      in_language: ["What language do the characters speak in {}?", "original language of {}", "I was wondering what language the dialogue is in for {}."]
+      has_tags: ["What tags have people given {}?", "Can I get the keywords attached to {}?"]
+      ~starred_actors: ["What movies can I see {} act in?", "Pull up the films starring {}."]
+      ~directed_by: ["What's been directed by {}?", "Could you find me the movies made under the direction of {}?"]
+      ~written_by: ["Which movies got their script from {}?", "I need a list of films written by {}."]
+      ~has_tags: ["Got any movies with the tag {}?", "Which films come up under the keyword {}?"]
+    foreign:
+      starred_actors: ["What's the age rating for X?", "is there a streaming service that carries X", "Who did the special effects on X?",
+                       "X running time in minutes", "Can you tell me which festival first screened X?"]
+      ~written_by: ["Where did X grow up?", "how tall is X", "Which talent agency represents X?", "How much did the movies written by X cost to make?",
+                    "I'd like to know X's date of birth."]
+  PathQuestion:
+    removed: [nationality, location]
+    things:
+      spouse: ["X's husband or wife", the person X got married to]
+      parents: ["one of X's parents", the father or mother of X]
+      children: ["X's son or daughter", the kid of X]
+    asks:
+      gender: ["Is {} a man or a woman?", "was {} male or female"]
+      religion: ["What faith does {} practise?", "Do you know what religion {} belonged to?"]
+      institution: ["Where did {} get an education?", "What college or school did {} go to?"]
+      ethnicity: ["What's the ethnic background of {}?", "I'm curious what ethnicity {} is."]
+      profession: ["What did {} do for a living?", "What line of work was {} in?"]
+      cause_of_death: ["What killed {}?", "Can you tell me how {} died?"]
+      place_of_death: ["Where was {} at the time of death?", "Any idea what city {} died in?"]
+      place_of_birth: ["Whereabouts was {} born?", "birthplace of {}"]
+      children: ["Who are the kids of {}?", "I'd like the names of any children {} had."]
+      parents: ["Whose child is {}?", "Who were the mom and dad of {}?"]
+      spouse: ["Who did {} tie the knot with?", "To whom was {} wed?"]
+    foreign:
+      parents: ["What year was X's mother born?", "where is X's father buried", "Which books did the dad of X write?", "How old was X's parent at death?",
+                "What is X's star sign?"]
+      children: ["What hair color does X's daughter have?", "who were the godparents of X's son", "Could you tell me the birthday of X's child?",
+                 "what pets did the kid of X keep", "What was X's favorite food?"]
+  Freebase:
+    domains: [location., tv., medicine., organization.]
+    removed: [medicine.disease.risk_factors, medicine.risk_factor.diseases,
+              location.location.time_zones, time.time_zone.locations_in_this_time_zone]
+    templates:
+      location.country.capital: ["What's the capital city of X?", "which city serves as X's capital"]
+      location.country.form_of_government: ["What form of government does X have?", "how is X governed"]
+      location.location.people_born_here: ["Who was born in X?", "famous people whose birthplace is X"]
+      tv.tv_program.genre: ["What kind of show is X?", "which genres does the series X fall under"]
+      tv.tv_program.program_creator: ["Who created the show X?", "who is the creator of X"]
+      tv.tv_program.country_of_origin: ["Which country is the show X from?", "what country was X made in"]
+      medicine.disease.symptoms: ["What are the symptoms of X?", "what signs does someone with X show"]
+      organization.organization.founders: ["Who founded X?", "who were the founders of X"]
+      tv.tv_program_creator.programs_created tv.tv_program.genre: ["What genres are the shows created by X?", "the series X created belong to which genres"]
+      medicine.notable_person_with_medical_condition.condition medicine.disease.symptoms:
+        ["What are the symptoms of the condition X had?", "the illness X suffered from causes which symptoms"]
+      medicine.disease.risk_factors: ["What are the risk factors for X?", "what makes you more likely to get X"]
+      location.location.time_zones: ["Which time zone applies in X?", "X is on what time zone"]
+    things:
+      tv.tv_program_creator.programs_created: [the TV series that X came up with, the programmes with X as their creator]
+      medicine.notable_person_with_medical_condition.condition: [the disease X was diagnosed with, "X's medical condition"]
+    asks:
+      location.country.capital: ["Where is the seat of government of {}?", "Remind me what {} has as its capital."]
+      location.country.form_of_government: ["What political system is in place in {}?", "Could you tell me the type of government in {}?"]
+      location.location.people_born_here: ["Which notable people are natives of {}?", "Do you know of anyone born in {}?"]
+      tv.tv_program.genre: ["What TV genre would you file {} under?", "genres of {}"]
+      tv.tv_program.program_creator: ["Who came up with the series {}?", "Identify the person credited with creating {}."]
+      tv.tv_program.country_of_origin: ["In which nation did the programme {} originate?", "country of origin of {}"]
+      medicine.disease.symptoms: ["How does {} present in patients?", "What symptoms should I look out for with {}?"]
+      organization.organization.founders: ["Who started {}?", "I'd like to know by whom {} was established."]
+    foreign:
+      tv.tv_program.genre: ["What time does X air?", "what channel is X on", "How many Emmys has X won?",
+                            "Can you tell me who directed the pilot of X?"]
+      location.country.capital: ["What's the national dish of X?", "dialing code for X", "Which side of the road do they drive on in X?"]
+      medicine.disease.symptoms: ["Who first discovered X?", "how long does it take to recover from X", "Which test is used to diagnose X?"]

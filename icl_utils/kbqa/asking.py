@@ -38,7 +38,7 @@ ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 _SHOTS, _SHORTLIST, _READINGS, _VOTES, _TRIED = 20, 6, 4, 6, 40
 # What is added to a form's log-probability, and the merit of "none of these". See Cues.merits.
 _SAME_WORDS, _NEAREST, _WRONG_KIND, _OBJECTED, _EMPTY = 14, 1, -7, -2, -0.5
-_NONE, _FOREIGN = -4.75, 1.5
+_NONE, _FOREIGN = -5.5, 3
 # The examples hold no question that must be refused, so they may only raise the threshold.
 _LOWEST, _HIGHEST, _WRONG_SHARE = 0.5, 0.9, 0.03
 _NO_TOPIC = (
@@ -201,7 +201,7 @@ class Answerer:
         near = cues.pool.most_alike(question, topics, _SHOTS // 2)
         if not topics and all(entities(example.draft) for example in near):
             raise Unanswerable(_NO_TOPIC)
-        wording = masked(question, topics[: len(set(entities(near[0].draft)))])
+        wording = cues.said_once(masked(question, topics[: len(set(entities(near[0].draft)))]))
         same = [shape(uncounted(e.draft)) for e in near if words(mask(e)) == words(wording)]
         walker = Walk(self.kb, self.examples.exclude_topic, twins=False)
         forms, budget_hit = candidates(walker, near if same else examples, question, topics)

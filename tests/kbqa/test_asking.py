@@ -143,6 +143,25 @@ def test_no_other_question_is_answered(works, question, reason):
     assert not found.answers and reason in found.reason
 
 
+def test_two_words_for_one_relation_are_no_choice(scripted, tmp_path):
+    facts = [
+        f"{name}|{relation}|{name}'s {relation}"
+        for name in ("Ada", "Bo", "Cy", "Di", "Ed")
+        for relation in ("elder", "partner")
+    ]
+    (graph := tmp_path / "family.txt").write_text("\n".join(facts))
+    examples = [
+        (f"who is the {word} of {name}?", f"{name}'s {relation}")
+        for word, relation in {"mother": "elder", "father": "elder", "wife": "partner"}.items()
+        for name in ("Ada", "Bo", "Cy", "Di")
+    ]
+    sure = scripted(score=lambda _, options: [0] * len(options))
+    answerer = Answerer(graph, examples, sure, min_confidence=0, encoder=None)
+    assert answerer.answer("who is the mother or father of Ed?").answers == ["Ed's elder"]
+    for other in ("wife", "uncle"):
+        assert "a choice" in answerer.answer(f"who is the mother or {other} of Ed?").reason
+
+
 def test_a_name_in_lower_case_is_not_ignored(lm):
     found = Answerer(LIBRARY, EXAMPLES, lm, encoder=None).answer("what poetry did Ida Marsh write?")
     assert "also names 'poetry'" in found.reason

@@ -6,7 +6,7 @@ the graph knows nothing about. The words that nothing accounts for give that awa
 
 import re
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import pairwise
 
 import numpy as np
@@ -27,6 +27,7 @@ _SMALL = {*ENGLISH_STOP_WORDS, *_ASKING.split(), *_AGAIN} - {"when", "where"}
 _DOER = re.compile(r"(\w{4,})[eo]r\b")  # a publisher publishes
 _UNRELATED, _SYNONYM = 0.3, 0.8  # the cosines between which two words go from unlike to alike
 _USUALLY = 0.6  # a word stands for no relation that a smaller share of its examples has
+_STANDS_FOR = 0.75  # "daughter" does for `children`, and "grandparent" does not for `parents`
 _stem = lru_cache(maxsize=10_000)(lambda word: "".join(terms(word)))
 
 
@@ -63,6 +64,7 @@ class Cues:
             odds = links * (says @ (has / (0.3 + says.T @ links))) * np.exp(3 * named)
             links = usual * odds / odds.max(1, keepdims=True, initial=1e-9)
         borne_out = np.minimum(1, (says @ has + 1) / (uses + 1) / 0.8) ** 3
+        self.said_once = cache(self._said_once)  # it is asked once for each form
         self.links = _sharpened(np.maximum(links * (uses + 1) / (uses + 1.5), named * borne_out))
 
     def is_usual(self, name: str) -> bool:
@@ -99,19 +101,42 @@ class Cues:
         columns = [self._alike(said, name).max(1, initial=0) for name in names]
         return _sharpened(np.reshape(columns, (len(ids), len(said))).T)
 
-    def merits(self, wording: str, forms: Sequence[Form]) -> tuple[np.ndarray, float]:
-        """How well each form accounts for a wording, in nats, and how foreign its oddest word is.
-
-        The weights are a logistic fit to the dev questions of benchmarks/kbqa_ask.py, rounded.
-        """
-        every, said = words(wording), content(wording)
-        ids = list(dict.fromkeys([*self.ids, *(id for form in forms for id in _parts(form))]))
+    def _senses(self, said: list[str], ids: list[str]) -> tuple[np.ndarray, np.ndarray]:
+        """How like each word is to the examples' words, and how well it stands for each id."""
         like, cues = self._alike(said, self.known), self._named(said, ids)
         known = like.max(1, keepdims=True, initial=0) == 1
         like, cues = np.where(known, like == 1, _sharpened(like)), np.where(known, cues == 1, cues)
         cues[known[:, 0], : len(self.ids)] = 0  # how the examples use a word outweighs any name
         learnt = (like[:, :, None] * self.links).max(1, initial=0)
-        cues = _sharpened(np.maximum(cues, np.pad(learnt, [(0, 0), (0, len(ids) - len(self.ids))])))
+        learnt = np.pad(learnt, [(0, 0), (0, len(ids) - len(self.ids))])
+        return like, _sharpened(np.maximum(cues, learnt))
+
+    def _said_once(self, wording: str) -> str:
+        """Two words for one relation ask one thing: "X's mother or father" is a parent."""
+
+        def one(pair: re.Match[str]) -> str:
+            _, cues = self._senses(content(pair[0]), self.ids)
+            return pair[1] if len(cues) == 2 and (cues >= _STANDS_FOR).all(0).any() else pair[0]
+
+        return re.sub(r"(\w+) (?:or|and) \w+", one, wording)
+
+    def _distances(self, wording: str) -> dict[tuple[Relation, ...], float]:
+        """For each last step that examples ask for, how much less alike the best of them is."""
+        if not self.encoder:
+            return {}
+        vectors = embedded(self.encoder, [wording, *self.wordings])
+        own, *others = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+        gaps = (cosines := others @ own).max() - cosines
+        return {steps(self.examples[i].draft)[:1]: gaps[i] for i in np.argsort(-gaps)}
+
+    def merits(self, wording: str, forms: Sequence[Form]) -> tuple[np.ndarray, float]:
+        """How well each form accounts for a wording, in nats, and how foreign its oddest word is.
+
+        The weights were chosen on the dev questions of benchmarks/kbqa_ask.py.
+        """
+        every, said = words(wording), content(wording)
+        ids = list(dict.fromkeys([*self.ids, *(id for form in forms for id in _parts(form))]))
+        (like, cues), distances = self._senses(said, ids), self._distances(wording)
         idle = np.c_[like * (1 - self.links.max(1, initial=0)), _same(said, self.kinds)]
         idle = idle.max(1, initial=0)  # such as "book", which is in questions of every kind
         # Steps are named outwards from the entity: "b of a of X", "X's a's b", "b of X's a".
@@ -129,8 +154,9 @@ class Cues:
             return float(
                 2 * max(_in_order(own[order]) for order in orders)
                 - 0.75 * own.shape[1]
-                - 2.5 * (cues.max(1, initial=0) - taken).sum()  # words that mean something else
-                - 3 * (1 - np.maximum(taken, idle))[:1].sum()  # the first word is what is asked for
+                - 2 * (cues.max(1, initial=0) - taken).sum()  # words that mean something else
+                - 2 * (1 - np.maximum(taken, idle))[:1].sum()  # the first word is what is asked for
+                - 10 * distances.get(steps(form)[:1], 0)
                 + any(back) * (3.5 if again else -1.0 * (shape(form) not in self.shapes))
                 - 4.5 * (astray and shape(form) not in self.shapes)
             )

@@ -62,7 +62,7 @@ def objection(
     The checks that need queries are made only for the form that is `chosen`.
     """
     used = len(set(tree.entities(form)))
-    asked = demands(masked(question, topics[:used]))
+    asked = demands(cues.said_once(masked(question, topics[:used])))
     own = " ".join([str(form), *(cues.kb.vocabulary.gloss(id) for id in tree.relations(form))])
     own_terms, operators = set(terms(own)) - {"and"}, _operators(form)
     alike = [
