@@ -162,6 +162,30 @@ def test_two_words_for_one_relation_are_no_choice(scripted, tmp_path):
         assert "a choice" in answerer.answer(f"who is the mother or {other} of Ed?").reason
 
 
+def test_a_class_that_is_part_of_a_relations_name_narrows_nothing(lm, tmp_path):
+    facts = ["Oz|form_of_government|Monarchy", "Ys|form_of_government|Republic"]
+    facts += ["Monarchy|type|Form", "Republic|type|Form", "Crown|type|Government"]
+    (graph := tmp_path / "lands.txt").write_text("\n".join(facts))
+    examples = [("what form of government has Oz?", "Monarchy")]
+    answerer = Answerer(graph, examples, lm, min_confidence=0, encoder=None)
+    assert answerer.answer("what form of government has Ys?").answers == ["Republic"]
+
+
+def test_an_example_whose_answers_fit_a_shorter_form_by_chance_gets_its_own(lm, tmp_path):
+    crews = {"Ash": "Al Al", "Bay": "Al Al", "Cog": "Bo Cy", "Den": "Bo Di", "Elm": "Ed Fay"}
+    facts = [
+        f"{film}|{job}|{name}"
+        for film, crew in crews.items()
+        for job, name in zip(("writer", "director"), crew.split(), strict=True)
+    ]
+    (graph := tmp_path / "films.txt").write_text("\n".join(facts))
+    question = "who is the director of the other films by the writer of {}?"
+    examples = [("who is the director of Elm?", "Fay"), ("who is the writer of Elm?", "Ed")]
+    examples += [("which films have the writer Bo?", "Cog|Den"), (question.format("Ash"), "Al")]
+    answerer = Answerer(graph, examples, lm, min_confidence=0, encoder=None)
+    assert "Di" in answerer.answer(question.format("Cog")).answers
+
+
 def test_a_name_in_lower_case_is_not_ignored(lm):
     found = Answerer(LIBRARY, EXAMPLES, lm, encoder=None).answer("what poetry did Ida Marsh write?")
     assert "also names 'poetry'" in found.reason

@@ -122,7 +122,7 @@ class Cues:
 
     def _distances(self, wording: str) -> dict[tuple[Relation, ...], float]:
         """For each last step that examples ask for, how much less alike the best of them is."""
-        if not self.encoder:
+        if not self.encoder or wording in self.wordings:  # an example must not vouch for itself
             return {}
         vectors = embedded(self.encoder, [wording, *self.wordings])
         own, *others = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)

@@ -51,7 +51,7 @@ class Examples:
                 close, forms = [q.form, *rivals.get(q.id, ())], [q.form, *others]
                 longer = [max(0, len(relations(f)) - len(relations(q.form))) for f in forms]
                 costs = [
-                    (f not in close) * (2 + 2.5 * n) for f, n in zip(forms, longer, strict=True)
+                    (f not in close) * (1 + 1.5 * n) for f, n in zip(forms, longer, strict=True)
                 ]
                 best = forms[(merits(mask(q), forms) - costs).argmax()]
                 questions[i] = _with_form(q, best, kb)

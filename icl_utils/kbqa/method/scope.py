@@ -94,8 +94,9 @@ def objection(
 
 
 def narrowed(cues: Cues, wording: str, form: tree.Form) -> tree.Form:
-    """Only the novels, if the question names that class, and not as a step on the way to them."""
+    """Only the novels, if the question names that class, and not as a step or a relation."""
     kb, said = cues.kb, set(terms(wording)) - {"x"}
+    said -= {word for id in tree.relations(form) for word in terms(id.rpartition(".")[2])}
     for id, label in cues.classes.items():
         if said >= {*terms(label)} > set() and kb.classes_of(form):
             passed = (part.target for part in tree.walk(form) if isinstance(part, tree.Join))
