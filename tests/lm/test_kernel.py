@@ -150,7 +150,7 @@ def test_a_prompt_that_does_not_fit_is_an_error_or_a_none(lm):
 
 def test_a_score_that_is_not_finite_is_an_error_and_is_not_stored(llama, tmp_path):
     lm = load_model(llama, store=tmp_path)
-    lm._backend.network.lm_head.weight.data[5] = torch.nan
+    lm._backend._kernel.network.lm_head.weight.data[5] = torch.nan
     for call in (lambda: lm.score(["a"], ["b"]), lambda: lm.generate(["a"])):
         with pytest.raises(UserError, match="not finite"):
             call()

@@ -61,10 +61,9 @@ def prompts(shared, queries, each=20):
 
 def passes(lm):
     """A list that gains the size of each pass."""
-    sizes, forward = [], lm._backend.engine._pass
-    lm._backend.engine._pass = lambda tokens, *rest: (
-        sizes.append(len(tokens)) or forward(tokens, *rest)
-    )
+    engine = getattr(lm._backend, "_kernel", lm._backend).engine
+    sizes, forward = [], engine._pass
+    engine._pass = lambda tokens, *rest: sizes.append(len(tokens)) or forward(tokens, *rest)
     return sizes
 
 

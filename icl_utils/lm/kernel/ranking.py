@@ -24,7 +24,8 @@ def rank(engine: Engine, requests: Sequence[Request], prune: bool) -> list[np.nd
 
     while active := [walk for walk in walks if walk.is_open()]:
         # Best first does the least arithmetic, but a nearly empty pass is not much cheaper.
-        most = max(1, engine.pass_size // 8 // len(active)) if prune else None
+        tokens_a_pass = engine.pass_size // (16 if engine.device.type == "cpu" else 8)
+        most = max(1, tokens_a_pass // len(active)) if prune else None
         steps = [(walk, *step) for walk in active for step in walk.next_steps(most)]
         runs = [(state, tokens) for _, _, state, tokens, _ in steps]
         nodes = [node for *_, chain in steps for node in chain]
