@@ -52,9 +52,11 @@ def visit(program):
         arguments = ["--disable-background-networking"]
         browser = playwright.chromium.launch(executable_path=chromium, args=arguments)
 
-        def visit(path, width=1280, query="", drawn=False):
+        def visit(path, width=1280, query="", drawn=False, scheme="light"):
             size, phone, problems = {"width": width, "height": 900}, width < 500, []
-            page = browser.new_page(viewport=size, has_touch=phone, is_mobile=phone)
+            page = browser.new_page(
+                viewport=size, has_touch=phone, is_mobile=phone, color_scheme=scheme
+            )
             page.route(
                 "http*://**", lambda route: problems.append(route.request.url) or route.abort()
             )
@@ -66,7 +68,10 @@ def visit(program):
             if drawn:  # as if the reader had scrolled past every figure
                 page.evaluate("dispatchEvent(new Event('beforeprint'))")
             assert problems == []
+            opened.append(problems)
             return page
 
+        opened = []
         yield visit
         browser.close()
+        assert not any(opened)  # nor did anything that a test clicked on
