@@ -170,8 +170,9 @@ def show_pair(items: pd.DataFrame, prompt: Callable[[str], str]) -> None:
         return
     rows = items[items.patch.isin(["none", "donor"]) & items.donor_class.notna()]
     for _, first in rows[rows.gold != rows.donor_class].head(1).iterrows():
-        show.prompt(prompt(first.donor_prompt), title=f"The donor ({first.donor_class})")
-        show.prompt(prompt(first.prompt), title=f"The receiver ({first.gold})")
+        if pd.notna(first.get("prompt")):  # the reference run keeps no texts
+            show.prompt(prompt(first.donor_prompt), title=f"The donor ({first.donor_class})")
+            show.prompt(prompt(first.prompt), title=f"The receiver ({first.gold})")
         pair = ["model", "dataset", "repeat", "item"]
         own = rows[rows[pair].eq(first[pair]).all(axis=1)]
         layers = own.layer.map("{:.0f}".format).replace("nan", "no patch")

@@ -147,7 +147,7 @@ def test_a_stopped_sweep_resumes(llama, exact, tmp_path):
     prompts = [[3 + i] * 30 for i in range(12)]
     states = (whole := exact(llama)).hidden(prompts, [0, 1])[::-1]
     lm = exact(llama, store=tmp_path)
-    lm._backend.engine.pass_size, run = 8, lm._backend.run
+    lm._backend._kernel.engine.pass_size, run = 8, lm._backend.run
 
     def stopped(*arguments):
         yield next(run(*arguments))

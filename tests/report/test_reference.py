@@ -94,3 +94,8 @@ def test_todays_tests_give_the_kept_verdicts_from_the_kept_rows(run_notebook):
     kept = read_claims(reference.FOLDER / "h1" / "claims.csv")
     for column in ("key", "model", "method", "verdict", "evidence"):
         assert found[column].tolist() == kept[column].tolist()
+
+
+def test_the_kept_patches_make_a_page_with_no_prompts(run_notebook):
+    claims = run_notebook("mechanism", saved_results=kept_runs("mechanism")).claims
+    assert claims.measured[claims.headline].iloc[0] == pytest.approx(23.8, abs=0.1)
