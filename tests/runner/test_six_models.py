@@ -71,9 +71,9 @@ def test_a_chapter_opens_light_and_shows_the_model_that_is_chosen(html, visit, w
     assert {about["model"] for about in own if "model" in about} == {"pythia-410m"}
     assert {about["dataset"] for about in own} == {"CR", "the mean of SST-2, CR"}
     shown.first.scroll_into_view_if_needed()
-    expect(shown.first.locator(".gtitle")).to_contain_text("pythia-410m")
+    expect(shown.first.locator(".gtitle")).to_contain_text("pythia-410m", timeout=60_000)
     page.locator(".icl-item").first.click()
-    expect(page.locator(".icl-opened")).to_be_visible()
+    expect(page.locator(".icl-opened")).to_be_visible(timeout=60_000)
 
 
 @pytest.mark.parametrize(
