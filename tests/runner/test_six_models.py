@@ -29,6 +29,15 @@ def html(tmp_path_factory):
     return root / "out" / "html"
 
 
+@pytest.fixture
+def visit(visit):
+    """These pages are large, so none stays open beside the next."""
+    pages = []
+    yield lambda *where, **how: pages.append(visit(*where, **how)) or pages[-1]
+    for page in pages:
+        page.close()
+
+
 def is_dark(page):
     colour = page.evaluate("getComputedStyle(document.body).backgroundColor")
     return int(colour.removeprefix("rgb(").partition(",")[0]) < 128
