@@ -90,7 +90,7 @@ def test_a_killed_run_resumes_and_its_plan_is_near(model, icl_book, command, tmp
 
     for stop, status in ((signal.SIGKILL, -9), (signal.SIGINT, 130)):
         before, process = stored(), command("run", *arguments, "--no-book", cwd=tmp_path)
-        while stored() <= before:
+        while stored() <= max(before, 1):  # the first row describes the model
             assert process.poll() is None, process.stdout.read()
             time.sleep(0.02)
         os.killpg(process.pid, stop)
