@@ -73,7 +73,7 @@ def execute(
     notebook = notebook or read_notebook(execution.notebook)
     notebook.cells = [c for c in notebook.cells if "live" not in c.metadata.get("tags", ())]
     told = {NAME_VARIABLE: execution.chapter, TERMINAL_VARIABLE: "1" * redraws(), **environment}
-    for name in ("papermill", "traitlets"):  # they would repeat what is raised below
+    for name in ("papermill", "traitlets", "asyncio"):  # they would repeat what is raised below
         logging.getLogger(name).setLevel(logging.CRITICAL)
     parameters = json.loads(json.dumps(execution.parameters))  # papermill would make a tuple text
     path, cause, log = f"memory:{uuid4()}.ipynb", "", None if quiet else _Log()

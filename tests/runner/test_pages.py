@@ -152,7 +152,7 @@ def test_a_link_chooses_a_model_and_marks_its_rows(out, visit):
     expect(page.locator(".icl-panel:visible .gtitle")).to_have_count(2)
 
 
-def test_on_a_phone_a_swipe_on_a_figure_scrolls_and_a_drawer_closes(out, visit):
+def test_on_a_phone_a_swipe_on_a_figure_scrolls(out, visit):
     phone = visit(out / "html/chapters/noise.html", width=390)
     phone.add_style_tag(content="html { scroll-behavior: auto !important }")
     phone.locator(".icl-panel").first.scroll_into_view_if_needed()
@@ -169,6 +169,10 @@ def test_on_a_phone_a_swipe_on_a_figure_scrolls_and_a_drawer_closes(out, visit):
     touches.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
     phone.wait_for_function(f"scrollY > {before} + 100")
 
+
+def test_on_a_phone_the_drawer_closes_on_the_section_that_was_chosen(out, visit):
+    phone = visit(out / "html/chapters/noise.html", width=390)
+    phone.add_style_tag(content="html { scroll-behavior: auto !important }")
     phone.locator(".secondary-toggle:visible").click()
     phone.locator("dialog[open]").get_by_text("Every item").click()
     expect(phone.locator("dialog[open]")).to_have_count(0)
