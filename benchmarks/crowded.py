@@ -9,7 +9,11 @@ import sys
 from statistics import median
 from time import perf_counter
 
-SETTINGS = {"icl-book's": {}, "OpenMP's own": {"GOMP_SPINCOUNT": "300000"}}  # libgomp's default
+SETTINGS = {
+    "icl-book's": {},
+    "Always sleeping": {"OMP_WAIT_POLICY": "passive"},
+    "Always spinning": {"GOMP_SPINCOUNT": "300000"},  # libgomp's default
+}
 
 
 def rates() -> list[float]:

@@ -11,10 +11,11 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = ["load_dataset", "load_model"]
 
-# OpenMP's threads spin while they wait, so one other busy program can slow torch fourfold.
+# Where lm/kernel/threads.py cannot tell whether the cores are free, torch's threads must not spin.
 # torch reads this as it is imported.
-if not os.environ.keys() & {"GOMP_SPINCOUNT", "KMP_BLOCKTIME"}:
-    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+WAIT_SETTINGS = {"OMP_WAIT_POLICY", "GOMP_SPINCOUNT", "KMP_BLOCKTIME"}
+if not (os.environ.keys() & WAIT_SETTINGS or os.path.exists("/proc/self/schedstat")):
+    os.environ["OMP_WAIT_POLICY"] = "passive"
 
 _HOMES = {"load_dataset": "icl_utils.data", "load_model": "icl_utils.lm"}
 

@@ -11,6 +11,7 @@ from icl_utils.lm.checkpoint import loading
 from icl_utils.lm.devices import pick_device
 from icl_utils.lm.files import find_files
 from icl_utils.lm.kernel.precision import products
+from icl_utils.lm.kernel.threads import spin_only_on_free_cores
 from icl_utils.lm.progress import call_bar
 
 _BATCH = 64
@@ -30,6 +31,7 @@ class DenseEncoder:
             self.tokenizer = AutoTokenizer.from_pretrained(files.folder)
             self.network = AutoModel.from_pretrained(files.folder)
         self.network.to(self.device).eval()
+        spin_only_on_free_cores()
 
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
         vectors = np.zeros((len(texts), self.network.config.hidden_size), dtype=np.float32)

@@ -9,8 +9,9 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from icl_utils import WAIT_SETTINGS
 from icl_utils.lm.base import Job
-from icl_utils.lm.kernel import cpu, memory
+from icl_utils.lm.kernel import cpu, memory, threads
 from icl_utils.lm.kernel.tree import Request
 
 LABELS = [[5], [6]]
@@ -107,13 +108,37 @@ def test_a_decoding_step_takes_under_2000_operations_on_28_layers(demonstrations
     assert 1000 < one + 27 * (two - one) < 2000
 
 
-@pytest.mark.parametrize(
-    ("given", "policy"),
-    [({}, "passive"), ({"OMP_WAIT_POLICY": "active"}, "active"), ({"GOMP_SPINCOUNT": "9"}, "None")],
-)
-def test_idle_threads_sleep_unless_the_user_says_otherwise(given, policy):
-    code = "import os, sys, icl_utils; print(os.getenv('OMP_WAIT_POLICY'), 'torch' in sys.modules)"
-    clean = {name: value for name, value in os.environ.items() if name != "OMP_WAIT_POLICY"}
+CROWDED = """
+import os, time, torch
+from icl_utils.lm.kernel import threads
+
+def until(holds):
+    while not holds(len(os.listdir("/proc/self/task"))):
+        time.sleep(0.01)
+
+torch.set_num_threads(2)
+threads._seconds_waited = lambda: 0
+threads.spin_only_on_free_cores()
+usual = len(os.listdir("/proc/self/task"))
+threads._seconds_waited = time.monotonic
+until(lambda count: count > usual + len(os.sched_getaffinity(0)))
+threads._seconds_waited = lambda: 0
+until(lambda count: count <= usual)
+"""
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/schedstat"), reason="needs Linux's schedstat")
+def test_there_are_more_threads_than_cores_for_as_long_as_the_cores_are_shared():
+    clean = {name: value for name, value in os.environ.items() if name not in WAIT_SETTINGS}
+    assert subprocess.run([sys.executable, "-c", CROWDED], env=clean, timeout=120).returncode == 0
+    assert threads._seconds_waited() > 0
+
+
+@pytest.mark.parametrize(("given", "policy"), [({}, "passive"), ({"GOMP_SPINCOUNT": "9"}, "None")])
+def test_elsewhere_idle_threads_sleep_unless_the_user_says_otherwise(given, policy):
+    code = "import os, sys; os.path.exists = lambda path: False; import icl_utils; "
+    code += "print(os.getenv('OMP_WAIT_POLICY'), 'torch' in sys.modules)"
+    clean = {name: value for name, value in os.environ.items() if name not in WAIT_SETTINGS}
     found = subprocess.check_output([sys.executable, "-c", code], env=clean | given, text=True)
     assert found.split() == [policy, "False"]
 

@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from icl_utils.lm.kernel.threads import spin_only_on_free_cores
+
 HAS_ONEDNN = platform.machine() in ("x86_64", "AMD64") and torch.backends.mkldnn.is_available()
 
 # MKL, through which torch's fused attention multiplies, uses no AVX-512 on AMD's processors.
@@ -25,6 +27,7 @@ def tune(network: Any) -> None:
     if {p.device.type for p in network.parameters()} != {"cpu"}:
         return
     _keep_freed_memory()
+    spin_only_on_free_cores()
     if not HAS_ONEDNN:
         return
     head = network.get_output_embeddings()  # in half precision, `float32_logits` widens that one
