@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import scipy
 from scipy.special import log_softmax
-from scipy.stats import rankdata
 
 from icl_utils.evidence.estimate import (
     PERCENT,
@@ -105,9 +105,9 @@ def auroc(rows: pd.DataFrame, labels: Sequence[str]) -> Estimate:
         for label in classes:
             own, values = gold[members] == label, table[members, list(labels).index(label)]
             # DeLong's placements: the share of the other side that each item is rightly beyond.
-            beyond = rankdata(values)
+            beyond = scipy.stats.rankdata(values)
             for side in (own, ~own):
-                beyond[side] = (beyond[side] - rankdata(values[side])) / (~side).sum()
+                beyond[side] = (beyond[side] - scipy.stats.rankdata(values[side])) / (~side).sum()
             placed = 100 * np.where(own, beyond, 1 - beyond)
             scores[g] += (area := placed[own].mean()) / len(classes)
             influence[members] += (

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy  # which loads `stats`, a second's work, only when it is used
 
 from icl_utils.evidence.estimate import (
     CORRELATION,
@@ -72,7 +72,7 @@ def spread(of: Estimate, true: bool = False) -> Estimate:
     without = np.sqrt(np.maximum(squares.sum() - squares * n / (n - 1), 0) / (n - 2))
     found = _estimate(of.units, values.std(ddof=1), (without.mean() - without) * (n - 1) / n, "")
     # Few units seldom show the tails, so it is no narrower than the interval for normal ones.
-    low, high = found.value * np.sqrt((n - 1) / stats.chi2.ppf([0.975, 0.025], n - 1))
+    low, high = found.value * np.sqrt((n - 1) / scipy.stats.chi2.ppf([0.975, 0.025], n - 1))
     low, high = max(min(low, found.low), 0.0), max(high, found.high, found.value + of.finest)
     found = replace(found, low=low, high=high, unit=of.unit)
     return replace(_with_reliability(found, 0.5, of.units) if true else found, finest=of.finest)
@@ -118,7 +118,7 @@ def _clustered(units: pd.DataFrame, kind: Correlation) -> Estimate:
     if isnan(r := plain.value):
         return plain
     both = units[["x", "value"]].rank() if kind == "spearman" else units[["x", "value"]]
-    x, y = stats.zscore(both.to_numpy(float)).T
+    x, y = scipy.stats.zscore(both.to_numpy(float)).T
     found = _estimate(units, r, (x * y - r * (x**2 + y**2) / 2) / len(units), CORRELATION)
     # A mean over datasets is taken from the influences, which understate few units' uncertainty.
     sources = (found * max(1, (plain.high - plain.low) / 2 / max(half_width(found), 1e-9))).sources
@@ -128,7 +128,7 @@ def _clustered(units: pd.DataFrame, kind: Correlation) -> Estimate:
     half = half_width(found) / (1 - r**2)  # on Fisher's scale
     low, high = min(tanh(atanh(r) - half), plain.low), max(tanh(atanh(r) + half), plain.high)
     error = (atanh(min(high, 1 - 1e-12)) - atanh(r)) / Z
-    return replace(plain, low=low, high=high, p=2 * stats.norm.sf(abs(atanh(r)) / error))
+    return replace(plain, low=low, high=high, p=2 * scipy.stats.norm.sf(abs(atanh(r)) / error))
 
 
 def correlation(x: Any, y: Any, kind: Correlation = "pearson") -> Estimate:
@@ -137,7 +137,7 @@ def correlation(x: Any, y: Any, kind: Correlation = "pearson") -> Estimate:
     n = len(x)
     if n < 3 or min(np.ptp(x), np.ptp(y)) < 1e-9:
         return Estimate(n=n, demonstrations=n, why="one side never varies")
-    r, p = (stats.pearsonr if kind == "pearson" else stats.spearmanr)(x, y)
+    r, p = (scipy.stats.pearsonr if kind == "pearson" else scipy.stats.spearmanr)(x, y)
     low, high = -1.0, 1.0
     if n > 3:
         # Ranks vary more (Bonett and Wright 2000). A perfect r on few points proves little.
@@ -163,9 +163,9 @@ def welch(a: Any, b: Any) -> Estimate:
         return Estimate(a.mean() - b.mean() if n else nan, n=n, demonstrations=n)
     # scipy warns of lost precision when one side never varies, which is no trouble here.
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        test = stats.ttest_ind(a, b, equal_var=False)
+        test = scipy.stats.ttest_ind(a, b, equal_var=False)
     t, (low, high) = float(test.statistic), test.confidence_interval()
-    return Estimate(float(a.mean() - b.mean()), low, high, n, n, t, stats.t.sf(t, test.df))
+    return Estimate(float(a.mean() - b.mean()), low, high, n, n, t, scipy.stats.t.sf(t, test.df))
 
 
 def _estimate(

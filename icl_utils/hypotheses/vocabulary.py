@@ -28,7 +28,12 @@ def special_tokens(tokenizer: Any) -> set[int]:
 
 def tokens_after(lm: LanguageModel, before: str, text: str) -> list[int]:
     """The ids that `text` adds to `before`."""
-    alone, joined = tokenizer(lm)([before, before + text], add_special_tokens=False)["input_ids"]
+    return list(_added(tokenizer(lm), before, text))
+
+
+@lru_cache(maxsize=10_000)  # every repeat asks about the same words
+def _added(tokenizer: Any, before: str, text: str) -> list[int]:
+    alone, joined = tokenizer([before, before + text], add_special_tokens=False)["input_ids"]
     shared = next((i for i, (a, b) in enumerate(zip(alone, joined, strict=False)) if a != b), None)
     return joined[len(alone) if shared is None else shared :]
 

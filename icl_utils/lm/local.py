@@ -152,7 +152,7 @@ class LocalModel(LanguageModel):
 
         with (
             call_bar(expected, "tokens") as advance,
-            self._store.saving() if self._store else nullcontext() as save,
+            self._store.saving() if self._store and todo else nullcontext() as save,
         ):
             for finished in self._backend.run(replace(job, states=None), todo, count):
                 found = {missing[index]: result for index, result in finished.items()}

@@ -98,5 +98,6 @@ def leading(claims: pd.DataFrame) -> pd.DataFrame:
 
 def by_the_paper(claims: pd.DataFrame) -> pd.DataFrame:
     """For each headline, the verdict by the paper's method. It may be the headline itself."""
-    rows = leading(claims).query("headline or (method == @RAW and source != '')")
+    rows = leading(claims)
+    rows = rows[rows["headline"] | (rows["method"].eq(RAW) & rows["source"].ne(""))]
     return rows.sort_values("headline", kind="stable").drop_duplicates(["key", "model"])

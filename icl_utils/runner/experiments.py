@@ -129,7 +129,8 @@ class Experiments:
         self.refresh()
         earlier = self.records.get(name := function.__name__)
         record = self.records[name] = Record(name, {namespace.running_cell()})
-        self.collect()
+        if earlier:
+            self.collect()
         if not (pairs := self.pairs()):
             raise UserError("No model is named, so nothing would run. Set `models`.")
         self.prepare(record)

@@ -91,8 +91,7 @@ def _make_room(size: int, device: str | None) -> None:
     from icl_utils.lm.kernel import memory
 
     memory.give_way = _release_idle
-    # The weights may take half of what is free, which leaves the rest to the kernel's cache.
-    if _resident and 2 * size > memory.free_bytes(pick_device(device)):
+    if _resident and not memory.has_room(size, pick_device(device)):
         release()
 
 

@@ -33,9 +33,11 @@ def test_stored_calls_cost_nothing(llama, tmp_path):
 
 def test_weights_are_loaded_only_for_what_is_not_stored(llama, tmp_path, monkeypatch):
     first, loads, load = load_model(llama, store=tmp_path), [], Checkpoint.load_network
-    expected = ask(first)
+    expected, word = ask(first), first.embeddings([5, 6])
+    np.testing.assert_array_equal(word, first.embeddings(range(20))[5:7])
     monkeypatch.setattr(Checkpoint, "load_network", lambda *how: loads.append(1) or load(*how))
     second = load_model(llama, store=tmp_path)
+    np.testing.assert_array_equal(second.embeddings([5, 6]), word)
     assert (ask(second), loads) == (expected, [])
     assert second.describe() == first.describe() | {"computed_tokens": 0}
     new = second.score(["A new one"], LABELS)

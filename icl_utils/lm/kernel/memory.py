@@ -26,6 +26,11 @@ def free_bytes(device: torch.device) -> int:
     return torch.cuda.mem_get_info(device)[0] + unused
 
 
+def has_room(weights: int, device: torch.device) -> bool:
+    """Weights may take half of the free bytes, which leaves the rest to the cache."""
+    return 2 * weights <= free_bytes(device)
+
+
 def pass_size(device: torch.device) -> int:
     """The most tokens in a pass. A GPU waits for Python once a pass, so there larger is faster."""
     if device.type != "cuda":
