@@ -19,12 +19,16 @@ from icl_utils.errors import UserError
 from icl_utils.report import browser, export, pages, site, texts
 from icl_utils.report.scorecard import Page, scorecard
 from icl_utils.results import find_results, read_results
-from icl_utils.runner.execute import execute, is_of_a_release, without_credentials
+from icl_utils.runner import kept_pages
+from icl_utils.runner.execute import is_of_a_release, without_credentials
 from icl_utils.runner.presets import Execution, is_chapter, is_optional, read_notebook
 from icl_utils.runner.project import CHAPTERS, copy, notebooks
 from icl_utils.written import Folder, earlier, files_in
 
-_JUPYTER_BOOK = "import gc; gc.disable(); from jupyter_book.cli.main import main; main()"
+_JUPYTER_BOOK = (
+    "import gc, sys; gc.disable(); sys.modules['rfc3987_syntax'] = None; "  # see cli.main
+    "from jupyter_book.cli.main import main; main()"
+)
 _READING = re.compile(
     r"\.([ct]sv|txt|jsonl?|parquet|xlsx?|nt|ttl)\b|\b(load|open|read)\w*\(|Chapter\("
 )
@@ -182,7 +186,7 @@ def _shown(
     saved = [str(source) for source in sources if find_results(source, chapter)]
     if saved and is_chapter(read_notebook(notebook)):
         given = {"saved_results": saved, "out_dir": str(stage)}
-        return execute(Execution(chapter, notebook, given), quiet=True, failures=failures)
+        return kept_pages.executed(Execution(chapter, notebook, given), failures)
     # A notebook that cannot be shown from results appears as it was run.
     return next(filter(None, (_executed(chapter, source) for source in sources)), None)
 

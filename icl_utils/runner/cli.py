@@ -17,8 +17,13 @@ from icl_utils.runner.project import find_project, init, notebooks
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
+    # nbformat would spend two seconds on this grammar, for a check that it never makes.
+    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
+    from icl_utils.runner.kernels import taking_turns
+
     try:
-        return options.command(options)
+        with taking_turns():
+            return options.command(options)
     except UserError as error:
         print(f"Error: {error}", file=sys.stderr)
     except OSError as error:

@@ -2,18 +2,14 @@
 
 import json
 import logging
-import os
 import re
 import sys
 from collections.abc import Mapping
-from tempfile import TemporaryDirectory
 from typing import Any
 from uuid import uuid4
 
 import nbformat
 import papermill
-from jupyter_client.kernelspec import KernelSpecManager
-from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
 from papermill.iorw import papermill_io
 from papermill.translators import translate_parameters
@@ -21,18 +17,10 @@ from papermill.translators import translate_parameters
 from icl_utils.addresses import redacted, redacted_text
 from icl_utils.errors import UserError
 from icl_utils.lm.progress import TERMINAL_VARIABLE, redraws
+from icl_utils.runner import kernels
 from icl_utils.runner.presets import Execution, read_notebook
 from icl_utils.runner.project import NAME_VARIABLE
 from icl_utils.written import Folder
-
-_KERNEL_ARGUMENTS = [
-    "--log-level=CRITICAL",  # or it reports its own shutdown as an error
-    "--HistoryManager.enabled=False",
-    # Collecting garbage at the usual pace takes a quarter of the time that imports do.
-    "--IPKernelApp.exec_lines=__import__('gc').set_threshold(100_000)",
-    # And at exit it would go through everything once more, for two seconds.
-    "--IPKernelApp.exec_lines=__import__('atexit').register(__import__('gc').freeze)",
-]
 
 
 class _Memory(dict[str, str]):
@@ -77,28 +65,28 @@ def execute(
         logging.getLogger(name).setLevel(logging.CRITICAL)
     parameters = json.loads(json.dumps(execution.parameters))  # papermill would make a tuple text
     path, cause, log = f"memory:{uuid4()}.ipynb", "", None if quiet else _Log()
-    with TemporaryDirectory() as sockets:
-        try:
+    try:
+        with kernels.kernel(told, kernels.is_as_shipped(read_notebook(execution.notebook))) as km:
             papermill.execute_notebook(
                 notebook,
                 path,
                 parameters=parameters,
                 kernel_name="python3",
                 language="python",
-                kernel_manager_class=_manager(sockets, told),
+                km=km,
                 progress_bar=False,
                 request_save_on_cell_execute=False,
                 stdout_file=log,
                 stderr_file=log,
                 start_timeout=300,
             )
-        except papermill.PapermillExecutionError as error:
-            cause = _cause(error)
-        except DeadKernelError:
-            raise UserError(
-                "The notebook's kernel died, perhaps for lack of memory. Run the same command "
-                "again: finished work is kept."
-            ) from None
+    except papermill.PapermillExecutionError as error:
+        cause = _cause(error)
+    except DeadKernelError:
+        raise UserError(
+            "The notebook's kernel died, perhaps for lack of memory. Run the same command "
+            "again: finished work is kept."
+        ) from None
     executed = without_credentials(nbformat.reads(_memory.pop(path), as_version=4))
     if not cause and any(cell.metadata.papermill.status != "completed" for cell in executed.cells):
         cause = "The notebook stopped before its end."
@@ -129,22 +117,6 @@ def without_credentials(notebook: Any) -> Any:
                 said = holder.keys() & {"text", "evalue", "traceback", "text/plain"}
                 holder.update({key: redacted(holder[key]) for key in said})
     return notebook
-
-
-def _manager(sockets: str, environment: Mapping[str, str]) -> type[AsyncKernelManager]:
-    class Manager(AsyncKernelManager):
-        def __init__(self, **options: Any) -> None:
-            # With no kernel folders, a user's own "python3" cannot shadow this environment's.
-            options["kernel_spec_manager"] = KernelSpecManager(kernel_dirs=[])
-            if os.name == "posix" and len(os.fsencode(sockets)) < 80:  # socket paths are short
-                options |= {"transport": "ipc", "ip": f"{sockets}/kernel"}
-            super().__init__(**options)
-
-        async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
-            options["extra_arguments"] = _KERNEL_ARGUMENTS
-            await super().start_kernel(**options, env=os.environ | environment)
-
-    return Manager
 
 
 def _cause(error: papermill.PapermillExecutionError) -> str:
