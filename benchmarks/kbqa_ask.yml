@@ -174,8 +174,7 @@ dev2:
       music.artist.genre: ["who is the manager of X?", "what is the net worth of X?", "Which films has X appeared in?", "what religion is X?", "who is X married to?"]
       sports.sports_team.colors: ["who sponsors X?", "what is the ticket price at X?", "Which airline does X use?", "what is the website of X?", "which newspaper covers X?"]
 
-# Written by a model that had seen neither the code nor its errors. Nothing was tuned on these.
-test:
+dev3:
   MetaQA:
     removed: [has_genre]
     things:

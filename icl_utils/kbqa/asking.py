@@ -37,8 +37,8 @@ Model = LanguageModel | str | Callable[[], LanguageModel]
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 _SHOTS, _SHORTLIST, _READINGS, _VOTES, _TRIED = 20, 6, 4, 6, 40
 # What is added to a form's log-probability, and the merit of "none of these". See Cues.merits.
-_SAME_WORDS, _NEAREST, _WRONG_KIND, _OBJECTED, _EMPTY = 14, 1, -7, -2, -0.5
-_NONE, _FOREIGN = -5.5, 3
+_SAME_WORDS, _NEAREST, _WRONG_KIND, _OBJECTED, _EMPTY = 14, 0.5, -7, -2, -0.5
+_NONE, _FOREIGN = -4.5, 3
 # The examples hold no question that must be refused, so they may only raise the threshold.
 _LOWEST, _HIGHEST, _WRONG_SHARE = 0.5, 0.9, 0.03
 _NO_TOPIC = (

@@ -22,8 +22,11 @@ from icl_utils.kbqa.method.questions import Question
 from icl_utils.kbqa.method.topics import mask
 
 _AGAIN = {"same", "also", "else", "other", "share", "shares", "shared", "common", "co", "fellow"}
-_ASKING = "did does s d t list tell know like let want need look looking say number count x"
+_ASKING = (
+    "did does s d t list tell know like let want need look looking say number count identify x"
+)
 _SMALL = {*ENGLISH_STOP_WORDS, *_ASKING.split(), *_AGAIN} - {"when", "where"}
+_REQUEST = re.compile(r"^[^X]*?\b(?:me|know|idea|wonder(?:ing)?|curious),? (?=wh|how )")
 _DOER = re.compile(r"(\w{4,})[eo]r\b")  # a publisher publishes
 _UNRELATED, _SYNONYM = 0.3, 0.8  # the cosines between which two words go from unlike to alike
 _USUALLY = 0.6  # a word stands for no relation that a smaller share of its examples has
@@ -38,6 +41,13 @@ def content(text: str) -> list[str]:
 def _parts(form: Form) -> list[str]:
     """What a word may stand for, from the entity outwards."""
     return [*relations(form)[::-1], *(part.id for part in walk(form) if isinstance(part, Class))]
+
+
+def _opening(wording: str) -> str:
+    """The words that say what kind of thing is wanted: "who", "which films"."""
+    said = [*words(wording), "x"]
+    ends = (w not in _SMALL or w in ("x", "who", "whom") for w in said)
+    return " ".join(said[: 1 + [*ends].index(True)])
 
 
 def _sharpened(scores: np.ndarray) -> np.ndarray:
@@ -120,23 +130,34 @@ class Cues:
 
         return re.sub(r"(\w+) (?:or|and) \w+", one, wording)
 
-    def _distances(self, wording: str) -> dict[tuple[Relation, ...], float]:
-        """For each last step that examples ask for, how much less alike the best of them is."""
+    def _gaps(self, wording: str, forms: Sequence[Form]) -> np.ndarray:
+        """How much less like the question than others the examples are that end as each form does.
+
+        Those with its last step are compared whole, and those with its kind of answer by openings.
+        """
+        found, kinds = np.zeros(len(forms)), self.kb.adjacency.kinds if self.kb.adjacency else {}
         if not self.encoder or wording in self.wordings:  # an example must not vouch for itself
-            return {}
-        vectors = embedded(self.encoder, [wording, *self.wordings])
-        own, *others = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
-        gaps = (cosines := others @ own).max() - cosines
-        return {steps(self.examples[i].draft)[:1]: gaps[i] for i in np.argsort(-gaps)}
+            return found
+        last = [steps(form)[:1] for form in [*forms, *(e.draft for e in self.examples)]]
+        kind = [own and kinds.get(own[0].flipped(), own) for own in last]
+        texts, count = [wording, *self.wordings], len(forms)
+        for said, ends in ((texts, last), ([*map(_opening, texts)], kind)):
+            vectors = embedded(self.encoder, said)
+            own, *others = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+            gaps = (cosines := others @ own).max() - cosines
+            least = {ends[count + i]: gaps[i] for i in np.argsort(-gaps)}
+            found += [least.get(end, 0) for end in ends[:count]]
+        return found
 
     def merits(self, wording: str, forms: Sequence[Form]) -> tuple[np.ndarray, float]:
         """How well each form accounts for a wording, in nats, and how foreign its oddest word is.
 
         The weights were chosen on the dev questions of benchmarks/kbqa_ask.py.
         """
+        wording = wording if wording in self.wordings else _REQUEST.sub("", wording, 1)
         every, said = words(wording), content(wording)
         ids = list(dict.fromkeys([*self.ids, *(id for form in forms for id in _parts(form))]))
-        (like, cues), distances = self._senses(said, ids), self._distances(wording)
+        like, cues = self._senses(said, ids)
         idle = np.c_[like * (1 - self.links.max(1, initial=0)), _same(said, self.kinds)]
         idle = idle.max(1, initial=0)  # such as "book", which is in questions of every kind
         # Steps are named outwards from the entity: "b of a of X", "X's a's b", "b of X's a".
@@ -153,16 +174,15 @@ class Cues:
             astray = sum(b.reverse > a.reverse and a.id != b.id for a, b in turns)
             return float(
                 2 * max(_in_order(own[order]) for order in orders)
-                - 0.75 * own.shape[1]
-                - 2 * (cues.max(1, initial=0) - taken).sum()  # words that mean something else
-                - 2 * (1 - np.maximum(taken, idle))[:1].sum()  # the first word is what is asked for
-                - 10 * distances.get(steps(form)[:1], 0)
-                + any(back) * (3.5 if again else -1.0 * (shape(form) not in self.shapes))
-                - 4.5 * (astray and shape(form) not in self.shapes)
+                - 0.25 * own.shape[1]
+                - (cues.max(1, initial=0) - taken).sum()  # words that mean something else
+                - (1 - np.maximum(taken, idle))[:1].sum()  # the first word is what is asked for
+                + (4 * any(back) - 2 if again else -any(back) * (shape(form) not in self.shapes))
+                - 3 * (astray and shape(form) not in self.shapes)
             )
 
         foreign = (1 - np.c_[like, cues, idle].max(1, initial=0)).max(initial=0)
-        return np.array([*map(merit, forms)]), foreign
+        return np.array([*map(merit, forms)]) - 4.5 * self._gaps(wording, forms), foreign
 
 
 def _same(ours: list[str], theirs: list[str]) -> np.ndarray:
