@@ -1,9 +1,9 @@
 """How often `ask` is right, wrong and unsure, beside copying the nearest form and a random path.
 
-python benchmarks/kbqa_ask.py DATA {dev,dev2,test} [--model NAME] [--graphs NAME ...] [--store DIR]
+python benchmarks/kbqa_ask.py DATA SPLIT [--model NAME] [--graphs NAME ...] [--store DIR]
 
 Each graph has 40 examples with answers only, and no entity is marked. Whatever is tuned is tuned on
-dev and dev2, which share no model-written wording (kbqa_ask.yml) with test. Times are the process's
+the splits dev, dev2 and dev3 of kbqa_ask.yml, and never on test. Times are the process's
 CPU seconds, so leave out --store to measure them.
 """
 

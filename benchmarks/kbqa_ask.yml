@@ -261,3 +261,120 @@ dev3:
                             "Can you tell me who directed the pilot of X?"]
       location.country.capital: ["What's the national dish of X?", "dialing code for X", "Which side of the road do they drive on in X?"]
       medicine.disease.symptoms: ["Who first discovered X?", "how long does it take to recover from X", "Which test is used to diagnose X?"]
+
+# Written by a model that had seen neither the code nor its errors. Nothing was tuned on these.
+test:
+  MetaQA:
+    removed: [in_language]
+    things:
+      ~starred_actors: [the movies X appeared in, films featuring X]
+      ~directed_by: [the films X directed, movies with X as director]
+      ~written_by: [the movies scripted by X, films that X wrote the screenplay for]
+      starred_actors: [the cast members of X, the people who acted in X]
+      directed_by: ["X's director", the filmmaker who directed X]
+      written_by: [the screenwriter of X, the person who penned X]
+      starred_actors ~starred_actors: [other movies that have a cast member in common with X, the other films the actors from X were in]
+      directed_by ~directed_by: [other films from the director of X, the other movies directed by the same person as X]
+      written_by ~written_by: [other movies by the writer of X, the other films that share a screenwriter with X]
+    asks:
+      starred_actors: ["Who plays in {}?", "Show me the cast of {}", "actors in {}"]
+      directed_by: ["Who was the director on {}?", "Tell me who directed {}.", "director of {}"]
+      written_by: ["Who did the script for {}?", "I'd like to know who wrote {}", "screenwriters for {}"]
+      release_year: ["What year did {} come out?", "When did {} hit theaters?", "year of release for {}"]
+      has_genre: ["What genre would you call {}?", "Which genres apply to {}?", "give me the film genre of {}"]
+      has_tags: ["What tags have people given {}?", "keywords for {}"]
+      ~starred_actors: ["What movies can I see {} in?", "List the films starring {}"]
+      ~directed_by: ["Which pictures were directed by {}?", "find movies with {} in the director's chair"]
+      ~written_by: ["Which films have a screenplay by {}?", "movies written by {} please"]
+      ~has_tags: ["Which movies are tagged {}?", "Find me films with the keyword {}"]
+    foreign:
+      starred_actors:
+        - "How much did X make at the box office?"
+        - "Who composed the score for X?"
+        - "running time of X"
+        - "Where was X filmed?"
+        - "Tell me which studio released X."
+      ~directed_by:
+        - "Where was X born?"
+        - "Who is X married to?"
+        - "List the awards X has won"
+        - "X nationality"
+        - "Which film school did X go to?"
+  PathQuestion:
+    removed: [profession, ethnicity]
+    things:
+      spouse: [the person X married, "X's husband or wife"]
+      parents: [a parent of X, "X's mother or father"]
+      children: ["X's kids", the offspring of X]
+    asks:
+      spouse: ["Who was married to {}?", "name the spouse of {}"]
+      parents: ["Who were the mother and father of {}?", "parents of {}"]
+      children: ["What children did {} have?", "List the sons and daughters of {}."]
+      gender: ["What is the sex of {}?", "gender of {}"]
+      nationality: ["Which country did {} hold citizenship in?", "Tell me the nationality of {}"]
+      religion: ["What faith did {} follow?", "religious affiliation of {}"]
+      institution: ["Where did {} study?", "Which school or university did {} attend?"]
+      cause_of_death: ["What did {} die of?", "I want to know what killed {}"]
+      place_of_death: ["Where did {} pass away?", "place of death for {}"]
+      place_of_birth: ["Do you know the birth town of {}?", "birthplace of {}"]
+      location: ["Where did {} live?", "Give me the place of residence of {}."]
+    foreign:
+      spouse:
+        - "When did X get married?"
+        - "Where is X buried?"
+        - "What languages did X speak?"
+        - "height of X"
+        - "Tell me which political party X belonged to."
+      children:
+        - "What year was X born?"
+        - "Which honours or prizes did X receive?"
+        - "X's nickname"
+        - "Who was the best friend of X?"
+        - "List the books X wrote"
+  Freebase:
+    domains: [film., people., influence.]
+    removed:
+      - film.film.music
+      - film.music_contributor.film
+      - people.deceased_person.cause_of_death
+      - people.cause_of_death.people
+    templates:
+      film.film.directed_by: ["Who directed X?", "Who is the director of X?"]
+      film.film.production_companies: ["Which company produced X?", "What are the production companies of X?"]
+      film.film.featured_film_locations: ["Where was X filmed?", "What are the filming locations of X?"]
+      film.film.cinematography: ["Who was the cinematographer of X?", "Who did the cinematography for X?"]
+      film.writer.film: ["Which films did X write?", "What movies were written by X?"]
+      people.person.place_of_birth: ["Where was X born?", "What is the place of birth of X?"]
+      people.person.profession: ["What is the profession of X?", "What job does X have?"]
+      influence.influence_node.influenced_by: ["Who influenced X?", "Who was X influenced by?"]
+      film.film.directed_by people.person.nationality: ["What is the nationality of the director of X?", "Which country is the director of X from?"]
+      film.writer.film film.film.genre: ["What genres are the films written by X?", "What is the genre of the movies X wrote?"]
+      film.film.music: ["Who composed the music for X?", "Who is the composer of X?"]
+      people.deceased_person.cause_of_death: ["How did X die?", "What was the cause of death of X?"]
+    things:
+      film.film.directed_by: [the person who directed X, "X's director"]
+      film.writer.film: [the movies X scripted, films with a screenplay by X]
+    asks:
+      film.film.directed_by: ["Which filmmaker helmed {}?", "tell me who was in charge of directing {}"]
+      film.film.production_companies: ["What studio made {}?", "production house behind {}"]
+      film.film.featured_film_locations: ["Where did they shoot {}?", "List the places used for filming {}."]
+      film.film.cinematography: ["Who was director of photography on {}?", "cinematographer for {}"]
+      film.writer.film: ["What has {} written for the big screen?", "Show me the screenwriting credits of {}"]
+      people.person.place_of_birth: ["birthplace of {}", "Do you know which city {} was born in?"]
+      people.person.profession: ["What does {} do for a living?", "occupation of {}"]
+      influence.influence_node.influenced_by: ["Who did {} draw inspiration from?", "Name the main influences on {}."]
+      people.person.nationality: ["What country is {} a citizen of?", "give me the nationality of {}"]
+      film.film.genre: ["What kinds of film are {}?", "list the genres for {}"]
+    foreign:
+      film.film.directed_by:
+        - "What was the budget for X?"
+        - "box office takings of X"
+        - "Which Oscars did X win?"
+        - "Where can I stream X?"
+        - "Tell me the age rating of X."
+      people.person.place_of_birth:
+        - "What is X's net worth?"
+        - "Which political party does X support?"
+        - "X eye colour"
+        - "What instrument does X play?"
+        - "Show me the awards X has received"

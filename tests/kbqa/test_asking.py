@@ -48,6 +48,39 @@ def test_a_model_that_leans_to_the_examples_cannot_overrule_a_relations_name(scr
     assert (found.answers or found.runners_up[0].answers) == ["Z Press"]
 
 
+@pytest.mark.parametrize("asked", ["the director of Elm", "Elm's director"])
+def test_the_first_step_that_a_question_names_is_not_skipped(scripted, tmp_path, asked):
+    facts = [
+        f"{film}|made_by|{maker}\n{film}|country|Peru\n{maker}|citizen|Chad\n"
+        for film, maker in {"Ash": "Al", "Bay": "Bo", "Elm": "Ed"}.items()
+    ]
+    (graph := tmp_path / "films.txt").write_text("".join(facts))
+    examples = [("who is the director of Ash?", "Al"), ("who is the director of Bay?", "Bo")]
+    examples += [("which country is Ash from?", "Peru"), ("which country is Bay from?", "Peru")]
+    lm = scripted(score=lambda _, options: [-50.0 * ("made" in o) for o in options])
+    answerer = Answerer(graph, examples, lm, min_confidence=0.5, encoder=None)
+    assert answerer.answer("Elm is from which country?").answers == ["Peru"]
+    assert answerer.answer(f"which country is {asked} from?").answers in ([], ["Chad"])
+
+
+@pytest.mark.parametrize(
+    ("question", "answers"),
+    [
+        ("what else did the author of Moss write?", ["Far Bell"]),
+        ("List the books by the author of Moss.", ["Far Bell"]),
+        ("Any idea who wrote Salt?", ["Ann Reed"]),
+    ],
+)
+def test_the_opening_says_what_kind_of_thing_is_wanted(scripted, tmp_path, question, answers):
+    books = {"Ann Reed": "Salt|Ice", "Tom Vale": "Moss|Far Bell", "Eva Lind": "Dew|Fog"}
+    facts = [f"{book}|author|{name}" for name, own in books.items() for book in own.split("|")]
+    (graph := tmp_path / "books.txt").write_text("\n".join(facts))
+    examples = [("who wrote Dew?", "Eva Lind"), ("who is the author of Ice?", "Ann Reed")]
+    examples += [("which books did Eva Lind write?", "Dew|Fog")]
+    lm = scripted(score=lambda _, options: [0] * len(options))
+    assert Answerer(graph, examples, lm, min_confidence=0).answer(question).answers == answers
+
+
 def test_entities_that_share_a_name_are_all_meant(lm):
     found = ask("who wrote Low Tide?", LIBRARY, EXAMPLES, lm)
     assert found.answers == ["Ben Roe", "Ida Marsh"] and "2 entities" in found.notices[-1]

@@ -27,6 +27,7 @@ _ASKING = (
 )
 _SMALL = {*ENGLISH_STOP_WORDS, *_ASKING.split(), *_AGAIN} - {"when", "where"}
 _REQUEST = re.compile(r"^[^X]*?\b(?:me|know|idea|wonder(?:ing)?|curious),? (?=wh|how )")
+_OF_X = re.compile(r"\w+(?= of X\b)|(?<=X's )\w+")
 _DOER = re.compile(r"(\w{4,})[eo]r\b")  # a publisher publishes
 _UNRELATED, _SYNONYM = 0.3, 0.8  # the cosines between which two words go from unlike to alike
 _USUALLY = 0.6  # a word stands for no relation that a smaller share of its examples has
@@ -84,15 +85,17 @@ class Cues:
         )
 
     def ignoring(self, wording: str, forms: Sequence[Form]) -> np.ndarray:
-        """Which forms leave out a relation that a word spells, where no example has that word.
+        """Which forms leave out a relation that is named: by a new word, or as "the writer of X".
 
-        A model leans to the relations that it was shown, by more than any merit.
+        A model leans to short forms and to the relations that it was shown, by more than any merit.
         """
         said, own = content(wording), self.kb.vocabulary
         said = np.array(said, str)[~_same(said, self.known + self.kinds).any(1)].tolist()
         names = [[own.ends(Relation(id, True))[1] for id in relations(form)] for form in forms]
         names = [content(_DOER.sub(r"\g<0> \1", " ".join(some))) for some in names]
-        spelt = np.array([_same(said, some).any(1) for some in names])
+        _, cues = self._senses(content(" ".join(_OF_X.findall(wording))), self.ids)
+        taken = [(cues[:, np.isin(self.ids, _parts(f))] >= _STANDS_FOR).any(1) for f in forms]
+        spelt = np.c_[[_same(said, some).any(1) for some in names], taken]
         return np.asarray((spelt.any(0) & ~spelt).any(1))
 
     def _alike(self, ours: list[str], theirs: list[str]) -> np.ndarray:
