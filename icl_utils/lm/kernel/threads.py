@@ -29,9 +29,8 @@ def spin_only_on_free_cores() -> None:
 
 
 def _watch(parallel: Callable[..., int]) -> None:
-    def hold_idle_threads(
-        seconds: float,
-    ) -> None:  # they end when the thread that started them does
+    def hold_idle_threads(seconds: float) -> None:
+        """They end when the thread that started them does."""
         parallel(ctypes.CDLL(None).getpid, None, len(os.sched_getaffinity(0)) + 1, 0)
         sleep(seconds)
 
